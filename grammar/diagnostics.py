@@ -1,0 +1,55 @@
+"""A diagnostic is data: a place, a cause and a way out. This is its one renderer."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from detc.grammar.source import Span
+
+_CONTEXT = 100
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    message: str
+    span: Span | None = None
+    hint: str = ""
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        head = f"{self.severity}: {self.message}"
+        if self.span is None:
+            return f"{head}\n  {self.hint}" if self.hint else head
+        return "\n".join([head, *_excerpt(self.span, self.hint)])
+
+
+def _excerpt(span: Span, hint: str) -> list[str]:
+    gutter = " " * len(str(span.line))
+    line, column = span.line_text.replace("\t", " "), span.column - 1
+    before = line[max(0, column - _CONTEXT) : column]
+    rest = line[column : column + _CONTEXT]
+    carets = "^" * max(1, _columns(rest[: span.end - span.start]))
+    return [
+        f"{gutter}--> {span}",
+        f"{gutter} |",
+        f"{span.line} | {before}{rest}".rstrip(),
+        f"{gutter} | {' ' * _columns(before)}{carets} {hint}".rstrip(),
+    ]
+
+
+def _columns(text: str) -> int:
+    """How wide a terminal draws the text."""
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A hint naming the closest known word, or else all of them."""
+    options = list(known)
+    by_case = {option.casefold(): option for option in options}
+    if close := difflib.get_close_matches(word.casefold(), by_case, n=1):
+        return f"did you mean `{by_case[close[0]]}`?"
+    shown = ", ".join(f"`{option}`" for option in options[:12])
+    return f"choose from {shown}{', ...' if len(options) > 12 else ''}" if options else ""

@@ -1,0 +1,144 @@
+"""Text to syntax tree."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark.visitors import Transformer_NonRecursive
+
+from detc.grammar import syntax
+from detc.grammar.diagnostics import Diagnostic
+from detc.grammar.source import Source, Span
+
+MAX_NESTING = 8
+
+_TERMINALS = {
+    "NUMBER": "a number",
+    "STRING": "a quoted string",
+    "WORD": "a name",
+    "OPEN": "`[`",
+    "EQUAL": "`=`",
+    "LPAR": "`(`",
+    "LBRACE": "`{`",
+    "COMMA": "`,`",
+    "CLOSE": "`]`",
+    "RPAR": "`)`",
+    "RBRACE": "`}`",
+}
+
+
+class ParseError(Exception):
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic)
+        self.diagnostic = diagnostic
+
+
+def parse(source: Source) -> syntax.File:
+    tree: syntax.File = _parse(Span(source, 0, len(source.text)), "start")
+    return tree
+
+
+def parse_value(span: Span) -> syntax.Literal:
+    value: syntax.Literal = _parse(span, "value")
+    return value
+
+
+@cache
+def _parser() -> Lark:
+    grammar = files("detc.grammar").joinpath("det.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", lexer="basic", start=["start", "value"])
+
+
+def _parse(span: Span, start: str) -> Any:
+    # Blanks in place of what precedes the span keep every position true to the source.
+    parser = _parser().parse_interactive(" " * span.start + span.text, start=start)
+    seen: list[Token] = []
+    depth = 0
+    try:
+        for token in parser.iter_parse():
+            seen.append(token)
+            depth += {"OPEN": 1, "CLOSE": -1}.get(token.type, 0)
+            if depth > MAX_NESTING:
+                message = f"lists nest more than {MAX_NESTING} deep"
+                raise ParseError(Diagnostic(message, _span(span.source, token)))
+        tree = parser.feed_eof(seen[-1] if seen else None)
+    except UnexpectedInput as error:
+        raise ParseError(_explain(error, span.source, seen)) from None
+    return _Builder(span.source).transform(tree)
+
+
+def _span(source: Source, first: Token, last: Token | None = None) -> Span:
+    return Span(source, first.start_pos or 0, (last or first).end_pos or 0)
+
+
+def _explain(error: UnexpectedInput, source: Source, seen: list[Token]) -> Diagnostic:
+    if isinstance(error, UnexpectedCharacters):
+        start = error.pos_in_stream or 0
+        return _stray_character(Span(source, start, start + 1))
+    assert isinstance(error, UnexpectedToken)
+    accepted = error.interactive_parser.accepts()
+    wanted = "expected " + " or ".join(text for t, text in _TERMINALS.items() if t in accepted)
+    span = _span(source, error.token)
+    if error.token.type == "$END":
+        return Diagnostic("the text ends too early", span, wanted)
+    kinds = [token.type for token in seen[-4:]]
+    if kinds[-3:] == ["EQUAL", "WORD", "EQUAL"] and seen[-3].line != seen[-2].line:
+        return Diagnostic("`=` has no value after it", _span(source, seen[-3]), "add one")
+    if kinds[-3:] == ["NUMBER", "COMMA", "NUMBER"]:
+        wanted = "write decimals with a point, and lists in `[ ]`"
+    elif kinds[-3:] == ["WORD", "WORD", "LBRACE"] or kinds[-2:] == ["WORD", "LBRACE"]:
+        wanted = "blocks do not nest: is a `}` missing above?"
+    elif kinds[-3:] == ["RBRACE", "WORD", "STRING"]:
+        wanted = "`extend` goes before the blocks"
+    return Diagnostic(f"unexpected `{span.text[:40]}`", span, wanted)
+
+
+def _stray_character(span: Span) -> Diagnostic:
+    if span.text in "\"'“„\u2018":
+        return Diagnostic("this string never ends", span, "close it on the same line")
+    hints = {":": "a setting is written `name = value`"}
+    hint = hints.get(span.text, "put paths and other text in quotes")
+    if span.source.text.startswith("//", span.start):
+        hint = "a comment starts with `#`"
+    return Diagnostic(f"unexpected `{span.text}`", span, hint)
+
+
+class _Builder(Transformer_NonRecursive[Token, Any]):
+    """One method for each rule of det.lark."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self._source = source
+
+    def start(self, parts: list[syntax.Extend | syntax.Block]) -> syntax.File:
+        extends = tuple(part for part in parts if isinstance(part, syntax.Extend))
+        return syntax.File(extends, tuple(p for p in parts if isinstance(p, syntax.Block)))
+
+    def extend(self, parts: list[Token]) -> syntax.Extend:
+        return syntax.Extend(self.word(parts), self.string(parts[1:]))
+
+    def block(self, parts: list[Any]) -> syntax.Block:
+        return syntax.Block(self.word(parts), tuple(parts[1:]))
+
+    def setting(self, parts: list[Any]) -> syntax.Setting:
+        return syntax.Setting(self.word(parts), parts[1])
+
+    def call(self, parts: list[Any]) -> syntax.Call:
+        return syntax.Call(self.word(parts), tuple(parts[1:]))
+
+    def list(self, parts: list[Any]) -> syntax.List:
+        return syntax.List(tuple(parts[1:-1]), _span(self._source, parts[0], parts[-1]))
+
+    def number(self, parts: Any) -> syntax.Number:
+        whole = re.fullmatch(r"[+-]?[0-9]{1,18}", parts[0])
+        value = int(parts[0]) if whole else float(parts[0])
+        return syntax.Number(value, _span(self._source, parts[0]))
+
+    def string(self, parts: Any) -> syntax.String:
+        quote, text = parts[0][0], parts[0][1:-1]
+        return syntax.String(text.replace(2 * quote, quote), _span(self._source, parts[0]))
+
+    def word(self, parts: Any) -> syntax.Word:
+        return syntax.Word(str(parts[0]), _span(self._source, parts[0]))
