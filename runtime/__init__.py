@@ -1,0 +1,20 @@
+"""Runs compiled models. Needs neither torch nor `detc.compiler`."""
+
+from typing import TYPE_CHECKING, Any
+
+from detc.runtime.contract import Limit
+from detc.runtime.errors import DetcError, DetcWarning
+
+if TYPE_CHECKING:
+    from detc.runtime.detector import Detections, Detector
+
+__all__ = ["DetcError", "DetcWarning", "Detections", "Detector", "Limit"]
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that `detc check` does not wait for NumPy and ONNX.
+    if name in __all__:
+        from detc.runtime import detector
+
+        return getattr(detector, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,40 @@
+"""The names and flags that a compiled model shares with every host."""
+
+from enum import IntFlag
+
+IMAGES = "images"
+IMAGE_SIZES = "image_sizes"
+
+COUNT = "num_detections"
+BOXES = "detection_boxes"
+SCORES = "detection_scores"
+CLASSES = "detection_classes"
+MASKS = "detection_masks"
+KEYPOINTS = "detection_keypoints"
+KEYPOINT_SCORES = "detection_keypoint_scores"
+LIMITS_HIT = "limits_hit"
+
+
+class Limit(IntFlag):
+    """The bits of `limits_hit`: each is a bound that may have changed a picture's answer."""
+
+    PROPOSAL_ROUNDS = 1
+    CANDIDATES = 2
+    DETECTION_ROUNDS = 4
+    PICTURE_SIZE = 8
+    ROI_SAMPLES = 16
+    NON_FINITE = 32
+
+
+_ADVICE = {
+    Limit.PROPOSAL_ROUNDS: "raise `proposals.nms.rounds`",
+    Limit.CANDIDATES: "raise `postprocess.nms.candidates`",
+    Limit.DETECTION_ROUNDS: "raise `postprocess.nms.rounds`",
+    Limit.PICTURE_SIZE: "the size is outside `input.max_height`, `input.max_width` or `pad`",
+    Limit.ROI_SAMPLES: "raise `model.roi_samples`",
+    Limit.NON_FINITE: "NaN or infinity arose: check the pixels, the weights and the precision",
+}
+
+
+def advice(limits_hit: int) -> str:
+    return "; ".join(text for limit, text in _ADVICE.items() if limits_hit & limit)

@@ -1,0 +1,122 @@
+"""One picture's results, and how they come out of a batch's tensors."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detc.runtime import contract
+from detc.runtime.inputs import Fitted, Tensors
+from detc.runtime.masks import paste_mask
+from detc.runtime.metadata import Metadata, Region
+from detc.runtime.pictures import resize_planes
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """N detections, best first, in the pixels of the picture that was given."""
+
+    boxes: NDArray[np.float32]
+    """[N,4] as x1, y1, x2, y2."""
+    scores: NDArray[np.float32]
+    labels: NDArray[np.int32]
+    names: list[str]
+    masks: NDArray[Any] | None
+    """[N,M,M] over each box, or [N,H,W] for a model with `masks(image)`."""
+    keypoints: NDArray[np.float32] | None
+    """[N,P,3] as x, y, 1."""
+    keypoint_scores: NDArray[np.float32] | None
+    limits_hit: int
+    _size: tuple[int, int] = field(repr=False)
+    _paste_in: Region | None = field(repr=False)
+    """Where box masks are pasted. None if the masks are pasted already."""
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def image_mask(self, index: int) -> NDArray[np.float32]:
+        """One detection's mask over the whole picture, as [H,W] probabilities."""
+        if self.masks is None:
+            raise ValueError("this model gives no masks")
+        if (region := self._paste_in) is None:
+            return np.asarray(self.masks[index], np.float32)
+        box = self.boxes[index] - np.array([region.left, region.top] * 2, np.float32)
+        pasted = np.zeros(self._size, np.float32)
+        inside = pasted[region.top :, region.left :][: region.height, : region.width]
+        inside[:] = paste_mask(self.masks[index], box, *inside.shape)
+        return pasted
+
+
+def unpack(outputs: Tensors, row: int, metadata: Metadata, size: tuple[int, int]) -> Detections:
+    """A row of the batch, in the pixels that the model saw: a picture of this size."""
+    count = int(outputs[contract.COUNT][row, 0])
+    own = {name: tensor[row, :count].copy() for name, tensor in outputs.items()}
+    masks, region = own.get(contract.MASKS), None
+    if masks is not None and metadata.masks and metadata.masks.form == "image":
+        masks = masks[:, : size[0], : size[1]]
+    else:
+        region = metadata.crop or Region(top=0, left=0, height=size[0], width=size[1])
+    return Detections(
+        boxes=own[contract.BOXES],
+        scores=own[contract.SCORES],
+        labels=own[contract.CLASSES],
+        names=[metadata.class_names[label] for label in own[contract.CLASSES]],
+        masks=masks,
+        keypoints=own.get(contract.KEYPOINTS),
+        keypoint_scores=own.get(contract.KEYPOINT_SCORES),
+        limits_hit=int(outputs[contract.LIMITS_HIT][row, 0]),
+        _size=size,
+        _paste_in=region,
+    )
+
+
+def restore(found: Detections, fitted: Fitted) -> Detections:
+    """Undoes a fit. What lay wholly in a letterbox's bars is dropped."""
+    if not fitted.changed:
+        return found
+    (height, width), content = fitted.original, fitted.content
+    x, y = width / content[1], height / content[0]
+    rows = np.flatnonzero((found.boxes[:, 0] < content[1]) & (found.boxes[:, 1] < content[0]))
+    boxes = found.boxes[rows] * np.array([x, y, x, y], np.float32)
+    masks, keypoints, region = found.masks, found.keypoints, found._paste_in
+    if masks is not None:
+        masks = masks[rows] if region else _resize_masks(masks[rows], fitted)
+    if region:
+        top, left = round(region.top * y), round(region.left * x)
+        region = Region(
+            top=top, left=left, height=round(region.height * y), width=round(region.width * x)
+        )
+    inside = np.minimum(boxes, np.array([width, height] * 2, np.float32))
+    if masks is not None and region:
+        masks = _trim_masks(masks, boxes, inside)
+    return dataclasses.replace(
+        found,
+        boxes=inside,
+        scores=found.scores[rows],
+        labels=found.labels[rows],
+        names=[found.names[row] for row in rows],
+        masks=masks,
+        keypoints=None if keypoints is None else keypoints[rows] * np.array([x, y, 1], np.float32),
+        keypoint_scores=None if found.keypoint_scores is None else found.keypoint_scores[rows],
+        _size=fitted.original,
+        _paste_in=region,
+    )
+
+
+def _resize_masks(masks: NDArray[Any], fitted: Fitted) -> NDArray[Any]:
+    if not len(masks):
+        return np.zeros((0, *fitted.original), masks.dtype)
+    planes = masks[:, : fitted.content[0], : fitted.content[1]].transpose(1, 2, 0)
+    return resize_planes(planes, *fitted.original).transpose(2, 0, 1)
+
+
+def _trim_masks(masks: NDArray[Any], boxes: NDArray[Any], clipped: NDArray[Any]) -> NDArray[Any]:
+    """A box that reached into the bars is cut back, so its mask must cover only what is left."""
+    cells = masks.shape[-1]
+    for row in np.flatnonzero((boxes != clipped).any(axis=1)):
+        left = (clipped[row, 2:] - clipped[row, :2]) / (boxes[row, 2:] - boxes[row, :2]).clip(1e-6)
+        columns, rows = (((np.arange(cells) + 0.5) * share).astype(int) for share in left)
+        masks[row] = masks[row][np.ix_(rows, columns)]
+    return masks

@@ -1,0 +1,93 @@
+"""Builds an engine with `tensorrt` or `tensorrt_rtx`, whose Python APIs are the same here."""
+
+import importlib.util
+import re
+from functools import cache
+from typing import Any
+
+from detc.runtime.errors import DetcError, EngineError
+from detc.runtime.libraries import require
+
+LIBRARIES = ("tensorrt", "tensorrt_rtx")
+
+# How detc names a node: its step, a slash, its op and a number.
+_NODE = re.compile(r"([a-z_]+(?:\.[a-z_]+)*)/[A-Z]\w*_\d+")
+
+
+def installed_library(preferred: str | None = None) -> str:
+    names = [preferred] if preferred in LIBRARIES else []
+    for name in (*names, *LIBRARIES):
+        if name and importlib.util.find_spec(name):
+            return name
+    raise DetcError("this needs TensorRT: run `pip install tensorrt` or `pip install tensorrt-rtx`")
+
+
+@cache
+def logger_for(library: str) -> Any:
+    """TensorRT keeps the first logger that it is given. This one holds its errors for ours."""
+    trt = require(library)
+
+    class Logger(trt.ILogger):  # type: ignore[name-defined,misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.errors: list[str] = []
+
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.ERROR):
+                self.errors.append(message)
+
+    return Logger()
+
+
+def build_engine(model: bytes, library: str, *, half: bool = False, tf32: bool = False) -> bytes:
+    if library not in LIBRARIES:
+        raise DetcError(f"engines are built by {' or '.join(LIBRARIES)}, not by `{library}`")
+    trt, logger = require(library), logger_for(library)
+    logger.errors.clear()
+    try:
+        builder = trt.Builder(logger)
+    except (TypeError, RuntimeError) as error:
+        raise DetcError(f"{library} did not start: it needs an NVIDIA GPU and driver") from error
+    flags = trt.NetworkDefinitionCreationFlag
+    typed = hasattr(flags, "STRONGLY_TYPED")
+    network = builder.create_network(
+        1 << int(flags.STRONGLY_TYPED if typed else flags.EXPLICIT_BATCH)
+    )
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse(model):
+        errors = [parser.get_error(index) for index in range(parser.num_errors)]
+        raise EngineError(_explain(library, [_describe(error) for error in errors]))
+    config = builder.create_builder_config()
+    if not tf32:
+        config.clear_flag(trt.BuilderFlag.TF32)
+    if half and not typed:
+        _obey_types(trt, network, config)
+    logger.errors.clear()
+    engine = builder.build_serialized_network(network, config)
+    if engine is None:
+        raise EngineError(_explain(library, logger.errors))
+    return bytes(engine)
+
+
+def _obey_types(trt: Any, network: Any, config: Any) -> None:
+    """8.6 has no strong typing, and with fp16 allowed would use it for the boxes too."""
+    config.set_flag(trt.BuilderFlag.FP16)
+    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    for layer in network:
+        result = layer.get_output(0)
+        if result.dtype == trt.float32 and not result.is_shape_tensor:
+            layer.precision = trt.float32
+            layer.set_output_type(0, trt.float32)
+
+
+def _describe(error: Any) -> str:
+    node = error.node_name() if hasattr(error, "node_name") else ""
+    return f"{node}: {error.desc()}" if node else str(error.desc())
+
+
+def _explain(library: str, errors: list[str]) -> str:
+    lines = [f"{library} refused the model"]
+    for error in list(dict.fromkeys(errors))[:10]:
+        step = _NODE.search(error)
+        lines.append(f"  in step `{step[1]}`, {error.strip()}" if step else f"  {error.strip()}")
+    return "\n".join(lines)

@@ -1,0 +1,82 @@
+"""What a compiled model says about itself, so that running it needs no other file."""
+
+import json
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from detc.runtime.errors import DetcError
+
+KEY = "detc"
+"""The entry of an ONNX file's `metadata_props` that holds the JSON."""
+
+FORMAT = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class InputFormat(_Record):
+    batch: int
+    channels: int
+    height: int
+    width: int
+    any_size: bool
+    dtype: Literal["uint8", "float32"]
+    white: int
+    layout: Literal["nhwc", "nchw"]
+    color: Literal["rgb", "bgr"]
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        if self.layout == "nhwc":
+            return (self.batch, self.height, self.width, self.channels)
+        return (self.batch, self.channels, self.height, self.width)
+
+    @property
+    def channel_order(self) -> list[int]:
+        """Takes the input's channels to the model's, and back: blue and red swap, others stay."""
+        order = list(range(self.channels))
+        return [2, 1, 0, *order[3:]] if self.color == "bgr" else order
+
+
+class Region(_Record):
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+class MaskFormat(_Record):
+    form: Literal["box", "image"]
+    threshold: float | None
+
+
+class Metadata(_Record):
+    format: int = FORMAT
+    spec: str
+    """The resolved spec, as `.det` text with file names in place of paths."""
+    class_names: tuple[str, ...]
+    weights_sha256: str
+    versions: dict[str, str]
+    target: str
+    precision: str
+    input: InputFormat
+    crop: Region | None
+    masks: MaskFormat | None
+
+
+def parse_metadata(text: str | bytes | None, origin: str) -> Metadata:
+    if text is None:
+        raise DetcError(f"{origin} was not made by `detc compile`: it has no detc metadata")
+    try:
+        fields = json.loads(text)
+        if fields["format"] > FORMAT:
+            raise DetcError(
+                f"{origin} has format {fields['format']}, and this detc reads up to {FORMAT}: "
+                "upgrade detc"
+            )
+        return Metadata.model_validate(fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DetcError(f"the metadata of {origin} is damaged: compile it again") from error

@@ -1,0 +1,32 @@
+"""Every runtime behind one interface. A backend that cannot run says so: none falls back."""
+
+import importlib
+from typing import Protocol
+
+from detc.runtime.errors import DetcError
+from detc.runtime.inputs import Tensors
+from detc.runtime.stored import StoredModel
+
+_MODULES = {
+    "onnxruntime": "ort",
+    "cuda": "ort",
+    "openvino": "openvino",
+    "tensorrt": "tensorrt",
+    "tensorrt_rtx": "tensorrt",
+}
+
+
+class Runner(Protocol):
+    def run(self, feeds: Tensors) -> Tensors:
+        """The outputs by name. They may be overwritten by the next call."""
+
+
+def open_runner(model: StoredModel, backend: str | None = None) -> Runner:
+    backend = backend or model.library or "onnxruntime"
+    if backend not in _MODULES:
+        raise DetcError(f"there is no backend `{backend}`: choose from {', '.join(_MODULES)}")
+    if model.library not in (None, backend):
+        raise DetcError(f"this engine runs on `{model.library}`, not on `{backend}`")
+    module = importlib.import_module(f"{__name__}.{_MODULES[backend]}")
+    runner: Runner = module.start(model, backend)
+    return runner

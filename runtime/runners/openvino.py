@@ -1,0 +1,27 @@
+"""OpenVINO, on the CPU."""
+
+from detc.runtime.errors import DetcError
+from detc.runtime.inputs import Tensors
+from detc.runtime.libraries import require
+from detc.runtime.stored import StoredModel
+
+
+class OpenVinoRunner:
+    def __init__(self, model: StoredModel) -> None:
+        core = require("openvino").Core()
+        try:
+            # Left alone, it computes everything in bf16 or fp16 on CPUs that can: boxes included.
+            config = {"INFERENCE_PRECISION_HINT": "f32"}
+            compiled = core.compile_model(core.read_model(model.data), "CPU", config)
+        except RuntimeError as error:
+            reason = str(error).strip().splitlines()[-1]
+            raise DetcError(f"OpenVINO cannot load the model: {reason}") from error
+        self._request = compiled.create_infer_request()
+
+    def run(self, feeds: Tensors) -> Tensors:
+        outputs = self._request.infer(feeds, share_outputs=True)
+        return {name: tensor for port, tensor in outputs.items() for name in port.get_names()}
+
+
+def start(model: StoredModel, backend: str) -> OpenVinoRunner:
+    return OpenVinoRunner(model)

@@ -1,0 +1,79 @@
+"""ONNX Runtime, on the CPU or with its CUDA provider."""
+
+from typing import Any
+
+import numpy as np
+
+from detc.runtime.errors import DetcError, first_line
+from detc.runtime.inputs import Tensors
+from detc.runtime.libraries import require
+from detc.runtime.stored import StoredModel
+
+_CUDA = "CUDAExecutionProvider"
+_TYPES = {"float": "float32", "double": "float64"}
+
+
+class CpuRunner:
+    def __init__(self, model: StoredModel) -> None:
+        self._session = _session(model, ["CPUExecutionProvider"], {})
+        self._names = [output.name for output in self._session.get_outputs()]
+
+    def run(self, feeds: Tensors) -> Tensors:
+        return dict(zip(self._names, self._session.run(None, feeds), strict=True))
+
+
+class CudaRunner:
+    """Inputs and outputs keep their addresses on the device, so one CUDA graph replays it all."""
+
+    def __init__(self, model: StoredModel) -> None:
+        ort = require("onnxruntime")
+        if _CUDA not in ort.get_available_providers():
+            raise DetcError(
+                "this ONNX Runtime has no CUDA provider: "
+                "run `pip uninstall onnxruntime`, then `pip install onnxruntime-gpu`"
+            )
+        ort.preload_dlls()
+        # TF32 would round an fp32 model past its tolerances.
+        options = {"enable_cuda_graph": "1", "prefer_nhwc": "1", "use_tf32": "0"}
+        strict = {"session.disable_cpu_ep_fallback": "1"}
+        self._session = _session(model, [(_CUDA, options)], strict)
+        if _CUDA not in self._session.get_providers():
+            raise DetcError("ONNX Runtime's CUDA provider did not start: check the GPU's driver")
+        self._binding = self._session.io_binding()
+        self._inputs = _on_device(ort, self._session.get_inputs())
+        self._outputs = _on_device(ort, self._session.get_outputs())
+        for name, value in self._inputs.items():
+            self._binding.bind_ortvalue_input(name, value)
+        for name, value in self._outputs.items():
+            self._binding.bind_ortvalue_output(name, value)
+
+    def run(self, feeds: Tensors) -> Tensors:
+        for name, value in self._inputs.items():
+            value.update_inplace(feeds[name])
+        self._session.run_with_iobinding(self._binding)
+        return {name: value.numpy() for name, value in self._outputs.items()}
+
+
+def start(model: StoredModel, backend: str) -> CpuRunner | CudaRunner:
+    return CudaRunner(model) if backend == "cuda" else CpuRunner(model)
+
+
+def _session(model: StoredModel, providers: list[Any], config: dict[str, str]) -> Any:
+    ort = require("onnxruntime")
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    for key, value in config.items():
+        options.add_session_config_entry(key, value)
+    try:
+        return ort.InferenceSession(model.data, options, providers, enable_fallback=False)
+    except Exception as error:
+        raise DetcError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
+
+
+def _on_device(ort: Any, tensors: list[Any]) -> dict[str, Any]:
+    def allocate(tensor: Any) -> Any:
+        name = tensor.type.removeprefix("tensor(").removesuffix(")")
+        dtype = np.dtype(_TYPES.get(name, name)).type
+        return ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape, dtype, "cuda", 0)
+
+    return {tensor.name: allocate(tensor) for tensor in tensors}

@@ -1,0 +1,122 @@
+"""TensorRT and TensorRT-RTX: buffers allocated once, one stream, and one CUDA graph."""
+
+import ctypes
+import math
+import weakref
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detc.runtime.engines import build_engine, logger_for
+from detc.runtime.errors import DetcError, first_line
+from detc.runtime.inputs import Tensors
+from detc.runtime.libraries import require
+from detc.runtime.stored import StoredModel
+
+
+class Cuda:
+    """The CUDA runtime's calls, raising on failure: `cuda.Malloc(n)` is `cudaMalloc`."""
+
+    def __init__(self) -> None:
+        self.api = require("cuda.bindings.runtime")
+        try:
+            found = self.GetDeviceCount()
+        except (DetcError, RuntimeError) as error:
+            raise DetcError(
+                f"running an engine needs an NVIDIA GPU: {first_line(error)}"
+            ) from error
+        if not found:
+            raise DetcError("running an engine needs an NVIDIA GPU, and there is none")
+
+    def __getattr__(self, name: str) -> Any:
+        def call(*arguments: object) -> Any:
+            status, *results = getattr(self.api, f"cuda{name}")(*arguments)
+            if int(status):
+                raise DetcError(f"cuda{name} failed with {getattr(status, 'name', status)}")
+            return results[0] if results else None
+
+        return call
+
+
+class EngineRunner:
+    def __init__(self, model: StoredModel, library: str) -> None:
+        trt = require(library)
+        self._cuda = cuda = Cuda()
+        self._cleanup = ExitStack()
+        weakref.finalize(self, self._cleanup.close)
+        half = model.metadata.precision == "fp16"
+        plan = model.data if model.library else build_engine(model.data, library, half=half)
+        logger = logger_for(library)
+        logger.errors.clear()
+        self._runtime = trt.Runtime(logger)
+        self._engine = self._runtime.deserialize_cuda_engine(plan)
+        self._context: Any = (
+            None if self._engine is None else self._engine.create_execution_context()
+        )
+        if self._context is None:
+            reason = "; ".join(logger.errors[:2])
+            raise DetcError(f"{library} cannot load the engine here, so build it again: {reason}")
+        self._stream = cuda.StreamCreateWithFlags(cuda.api.cudaStreamNonBlocking)
+        self._cleanup.callback(cuda.StreamDestroy, self._stream)
+        self._inputs: Tensors = {}
+        self._outputs: Tensors = {}
+        self._addresses: dict[str, int] = {}
+        for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
+            is_input = self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+            dtype = np.dtype(trt.nptype(self._engine.get_tensor_dtype(name)))
+            host = self._allocate(name, tuple(self._engine.get_tensor_shape(name)), dtype)
+            (self._inputs if is_input else self._outputs)[name] = host
+        self._graph = self._capture()
+
+    def run(self, feeds: Tensors) -> Tensors:
+        for name, host in self._inputs.items():
+            np.copyto(host, feeds[name], casting="no")
+        self._cuda.GraphLaunch(self._graph, self._stream)
+        self._cuda.StreamSynchronize(self._stream)
+        return self._outputs
+
+    def _allocate(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """A device buffer, and its twin in pinned memory, which a captured copy needs."""
+        cuda, size = self._cuda, math.prod(shape) * dtype.itemsize
+        self._addresses[name] = device = cuda.Malloc(size)
+        self._cleanup.callback(cuda.Free, device)
+        pinned = cuda.MallocHost(size)
+        self._cleanup.callback(cuda.FreeHost, pinned)
+        self._context.set_tensor_address(name, int(device))
+        memory = np.ctypeslib.as_array((ctypes.c_byte * size).from_address(int(pinned)))
+        host = memory.view(dtype).reshape(shape)
+        host[...] = 0
+        return host
+
+    def _capture(self) -> Any:
+        cuda = self._cuda
+        # TensorRT finishes its set-up in the first run, which therefore cannot be captured.
+        self._enqueue()
+        cuda.StreamSynchronize(self._stream)
+        mode = cuda.api.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
+        cuda.StreamBeginCapture(self._stream, mode)
+        try:
+            self._enqueue()
+        finally:
+            graph = cuda.StreamEndCapture(self._stream)
+        self._cleanup.callback(cuda.GraphDestroy, graph)
+        executable = cuda.GraphInstantiate(graph, 0)
+        self._cleanup.callback(cuda.GraphExecDestroy, executable)
+        return executable
+
+    def _enqueue(self) -> None:
+        copy, kinds = self._cuda.MemcpyAsync, self._cuda.api.cudaMemcpyKind
+        for name, host in self._inputs.items():
+            device = self._addresses[name]
+            copy(device, host.ctypes.data, host.nbytes, kinds.cudaMemcpyHostToDevice, self._stream)
+        if not self._context.execute_async_v3(int(self._stream)):
+            raise DetcError("TensorRT could not start the engine")
+        for name, host in self._outputs.items():
+            device = self._addresses[name]
+            copy(host.ctypes.data, device, host.nbytes, kinds.cudaMemcpyDeviceToHost, self._stream)
+
+
+def start(model: StoredModel, backend: str) -> EngineRunner:
+    return EngineRunner(model, backend)
