@@ -1,0 +1,1 @@
+"""The model, weights and pictures behind `demo.det`."""
