@@ -1,0 +1,68 @@
+"""The `detc` command. Each command imports what it needs as it runs, so that `check` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from detc.compiler.cli import compiling, demo, deploying, running, terminal
+from detc.compiler.cli.terminal import Status
+from detc.compiler.errors import DiagnosticError, TargetError
+from detc.runtime.errors import DetcError, EngineError, first_line
+
+app = typer.Typer(
+    help="Compiles torchvision object detectors to static, TensorRT-friendly ONNX.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    compiling.check,
+    compiling.compile,
+    compiling.verify,
+    deploying.build,
+    running.run,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        terminal.say(f"detc {version('detc')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """`main` reads `--debug`, wherever it stands."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        app([argument for argument in arguments if argument != "--debug"], prog_name="detc")
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        terminal.complain(_message(error))
+        refused = isinstance(error, TargetError | EngineError)
+        sys.exit(Status.FAILED if refused else Status.BAD_INPUT)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, DiagnosticError):
+        return str(error)
+    if isinstance(error, DetcError):
+        return f"error: {error}"
+    if isinstance(error, MemoryError):
+        return "error: out of memory: try a smaller `batch` or picture"
+    return f"error: unexpected {type(error).__name__}: {first_line(error)} (`--debug` shows where)"

@@ -1,0 +1,126 @@
+"""The commands that read a spec: `check`, `compile` and `verify`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from detc.compiler.api import Job
+from detc.compiler.cli import terminal
+from detc.compiler.cli.terminal import AsJson, Backend, Status
+from detc.compiler.errors import SpecError
+from detc.compiler.spec import references
+from detc.compiler.spec.reading import read_spec
+from detc.compiler.verification.report import Report
+from detc.grammar.diagnostics import Diagnostic
+from detc.runtime import files
+from detc.runtime.errors import DetcError
+
+SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: postprocess.nms.iou=0.6"),
+]
+Images = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Pictures to verify on, in place of the spec's.")
+]
+
+_STATUS = {"verified": Status.DONE, "failed": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
+
+
+def check(
+    specs: Annotated[list[Path], typer.Argument(metavar="SPEC...", help="The .det files.")],
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report every error in the specs' text, without loading a model."""
+    found = {path: _diagnostics(path, overrides or []) for path in specs}
+    if as_json:
+        terminal.say_json(
+            [{"spec": str(p), "diagnostics": list(map(_record, found[p]))} for p in found]
+        )
+    for path, diagnostics in () if as_json else found.items():
+        for diagnostic in diagnostics:
+            terminal.complain(f"{diagnostic}\n")
+        if not diagnostics:
+            terminal.say(f"{path}: ok")
+    raise typer.Exit(Status.BAD_INPUT if any(found.values()) else Status.DONE)
+
+
+def _diagnostics(path: Path, overrides: list[str]) -> tuple[Diagnostic, ...]:
+    try:
+        read_spec(path, overrides)
+    except SpecError as error:
+        return error.diagnostics
+    except DetcError as error:
+        return (Diagnostic(str(error)),)
+    return ()
+
+
+def _record(found: Diagnostic) -> dict[str, Any]:
+    span = found.span
+    place = {"file": span.source.name, "line": span.line, "column": span.column} if span else {}
+    return {"severity": found.severity, "message": found.message, "hint": found.hint} | place
+
+
+def compile(
+    spec: SpecPath,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The ONNX file. By default, the spec's name, here."),
+    ] = None,
+    then_verify: Annotated[
+        bool, typer.Option("--verify", help="Then compare it with torchvision.")
+    ] = False,
+    images: Images = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compile a spec to one static ONNX file."""
+    job = Job(spec, overrides=overrides or [], warn=terminal.complain)
+    output = output or Path(f"{spec.stem}.onnx")
+    files.require_writable(output, inputs=[spec, references.weights(job.spec)])
+    pictures = job.pictures(images) if then_verify or images else None
+    with terminal.progress():
+        compiled = job.compile()
+        compiled.save(output)
+    if not as_json:
+        size = f"{output.stat().st_size / 1e6:.1f} MB"
+        terminal.say(f"wrote {output} ({size}): static, and legal for {job.plan().target}")
+    report = None
+    if pictures is not None:
+        with terminal.progress():
+            report = job.verify(compiled, pictures, None)
+    if as_json:
+        terminal.say_json(
+            {"model": str(output), "verify": None if report is None else report.to_dict()}
+        )
+    if report is not None:
+        _conclude(report, shown=as_json)
+
+
+def verify(
+    spec: SpecPath,
+    model: Annotated[
+        Path | None, typer.Option(help="An ONNX file or an engine. By default, a fresh compile.")
+    ] = None,
+    images: Images = None,
+    backend: Backend = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a compiled model's detections with torchvision's."""
+    job = Job(spec, overrides=overrides or [], warn=terminal.complain)
+    pictures = job.pictures(images)
+    with terminal.progress():
+        report = job.verify(model, pictures, backend)
+    if as_json:
+        terminal.say_json(report.to_dict())
+    _conclude(report, shown=as_json)
+
+
+def _conclude(report: Report, *, shown: bool) -> None:
+    if not shown:
+        terminal.say(report)
+    if not report:
+        raise typer.Exit(_STATUS[report.verdict])

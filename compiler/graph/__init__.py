@@ -1,0 +1,6 @@
+"""A typed, strict face on onnxscript's graph builder: the notation that the ops are written in."""
+
+from detc.compiler.graph.builder import Ops
+from detc.compiler.graph.value import BOOL, FLOAT, FLOAT16, INT32, INT64, UINT8, Value
+
+__all__ = ["BOOL", "FLOAT", "FLOAT16", "INT32", "INT64", "UINT8", "Ops", "Value"]

@@ -1,0 +1,54 @@
+"""Repeated work: a Loop where the target gains from one, and otherwise unrolled."""
+
+from collections.abc import Callable, Sequence
+
+from detc.compiler.graph.builder import Ops
+from detc.compiler.graph.value import Value
+
+State = Sequence[Value]
+Body = Callable[[Value, State], tuple[State, Value]]
+
+
+def has_loops(op: Ops) -> bool:
+    return op.lowering.loops and op.allows("Loop")
+
+
+def repeat(op: Ops, trips: int, state: State, body: Body) -> State:
+    """Runs `body(trip, state)`, which gives the next state, and where more trips could matter.
+
+    A Loop stops once that is zero everywhere. Unrolled trips all run, so the late ones must be
+    harmless.
+    """
+    if trips == 1 or not has_loops(op):
+        for trip in range(trips):
+            state, _ = body(op.constant(trip), state)
+        return state
+    head = [op.constant(trips), op.constant(True)]
+    with op.subgraph([*head, *state]) as (graph, (counter, _, *carried)):
+        results, pending = body(counter, carried)
+        go_on = op.ReduceMax(pending, keepdims=0) > 0.0
+        graph.outputs.extend(_own(op, value).inner for value in (go_on, *results))
+    shapes = [(value.dtype, value.shape) for value in state]
+    return op.declare("Loop", [*head, *state], {"body": graph}, shapes)
+
+
+def in_chunks(op: Ops, chunk: int, rows: Sequence[Value], body: Callable[..., Value]) -> Value:
+    """`body(*rows)`, computed on at most `chunk` rows at a time to bound its memory."""
+    total = rows[0].shape[0]
+    if chunk >= total or not has_loops(op):
+        starts = range(0, total, chunk)
+        parts = [body(*(value[start : start + chunk] for value in rows)) for start in starts]
+        return op.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
+    chunk = max(size for size in range(1, chunk + 1) if total % size == 0)
+    stacks = [value.reshape(-1, chunk, *value.shape[1:]) for value in rows]
+    head = [op.constant(total // chunk), op.constant(True)]
+    with op.subgraph(head) as (graph, (counter, go_on)):
+        part = body(*(op.Gather(stack, counter) for stack in stacks))
+        graph.outputs.extend([_own(op, go_on).inner, part.inner])
+    shape = (part.dtype, (total // chunk, *part.shape))
+    return op.declare("Loop", head, {"body": graph}, [shape])[0].reshape(total, *part.shape[1:])
+
+
+def _own(op: Ops, value: Value) -> Value:
+    """A body's outputs must be made by its own nodes."""
+    return value if value.inner.producer() is not None else op.Identity(value)

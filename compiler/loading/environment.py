@@ -1,0 +1,71 @@
+"""Importing torch safely, and keeping its chatter from the user."""
+
+import importlib
+import importlib.metadata
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from detc.runtime.errors import DetcError, first_line
+
+log = logging.getLogger(__name__)
+
+# torch 2.N was released with torchvision 0.(N + 15).
+_MINOR_OFFSET = 15
+_OLDEST = (2, 11)
+_NOISY = ("torch", "onnxscript", "onnx_ir", "huggingface_hub")
+
+
+def require_torch() -> None:
+    log.info("Loading torch")
+    try:
+        torch, vision = (importlib.metadata.version(name) for name in ("torch", "torchvision"))
+    except importlib.metadata.PackageNotFoundError:
+        raise DetcError("this needs torch: run `pip install torch torchvision`") from None
+    if _release(torch) < _OLDEST:
+        raise DetcError(f"torch {torch} is too old for detc: run `{_install(_OLDEST)}`")
+    with quiet():
+        try:
+            importlib.import_module("torch")
+        except (ImportError, OSError) as error:
+            raise DetcError(f"torch {torch} does not load: {first_line(error)}") from error
+        try:
+            # A pair is judged by whether it works: recent torchvisions span several torches.
+            importlib.import_module("torchvision.extension")._assert_has_ops()
+        except Exception as error:
+            raise DetcError(
+                f"torch {torch} and torchvision {vision} do not work together: "
+                f"run `{_install(_release(torch))}`"
+            ) from error
+
+
+def _release(version: str) -> tuple[int, int]:
+    major, minor = re.findall(r"\d+", version)[:2]
+    return int(major), int(minor)
+
+
+def _install(torch: tuple[int, int]) -> str:
+    pair = f'"torch=={torch[0]}.{torch[1]}.*" "torchvision==0.{torch[1] + _MINOR_OFFSET}.*"'
+    return f"pip install --force-reinstall {pair}"
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silences the libraries' warnings, which speak of things that the user cannot change."""
+    loggers = [
+        logging.getLogger(name)
+        for name in {*_NOISY, *logging.root.manager.loggerDict}
+        if name.partition(".")[0] in _NOISY
+    ]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

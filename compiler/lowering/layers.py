@@ -1,0 +1,91 @@
+"""The learned layers: the only part of a model that goes through torch's exporter."""
+
+import io
+import logging
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from onnx_ir.passes import common
+from onnxscript import optimizer
+from torch import Tensor, nn
+
+from detc.compiler.graph import Ops, Value, opsets
+from detc.compiler.graph.builder import BuildError
+from detc.compiler.lowering.fusion import fold_into_convolutions
+from detc.compiler.lowering.precision import assign_types
+from detc.compiler.planning.plan import Plan
+from detc.runtime.errors import first_line
+
+log = logging.getLogger(__name__)
+
+
+class _Layers(nn.Module):
+    def __init__(self, module: Any, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self.module, self.call = module, call
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.call(self.module, *inputs)
+
+
+def run_layers(
+    op: Ops, plan: Plan, module: Any, call: Callable[..., Any], *inputs: Value
+) -> list[Value]:
+    """Adds `call(module, *inputs)` to the graph, in the plan's precision."""
+    log.info(f"Exporting `{op.current_step}`")
+    graph = _export(op.current_step, _Layers(module, call).eval(), inputs)
+    known: dict[ir.Value, Value] = dict(zip(graph.inputs, inputs, strict=True))
+    half = plan.spec["export.precision"] == "fp16"
+
+    def value_of(value: ir.Value) -> Value:
+        if value not in known:
+            tensor = ir.convenience.get_const_tensor(value)
+            assert tensor is not None
+            known[value] = op.constant(tensor.numpy())
+        return known[value]
+
+    for node in (node for node in graph if node.op_type != "Constant"):
+        if node.domain or any(a.type == ir.AttributeType.GRAPH for a in node.attributes.values()):
+            raise BuildError(op.current_step, f"{node.op_type} has no static, standard form")
+        operands = [None if value is None else value_of(value) for value in node.inputs]
+        operands = assign_types(node.op_type, operands) if half else operands
+        results = _replay(op, node, operands)
+        known.update(zip(node.outputs, results, strict=False))
+    return [value_of(value) for value in graph.outputs]
+
+
+def _replay(op: Ops, node: ir.Node, operands: list[Value | None]) -> list[Value]:
+    first = operands[0] if operands else None
+    if first is not None and node.op_type == "Identity":
+        return [first]
+    if first is not None and node.op_type == "CastLike" and operands[1] is not None:
+        return [first.to(operands[1].dtype)]
+    attributes = {name: attribute.value for name, attribute in node.attributes.items()}
+    used = [i for i, value in enumerate(node.outputs) if value.uses() or value.is_graph_output()]
+    count = len(node.outputs) if node.op_type in ("Split", "TopK") else used[-1] + 1
+    return op.emit(node.op_type, operands, attributes, count)
+
+
+def _export(step: str, layers: nn.Module, inputs: tuple[Value, ...]) -> ir.Graph:
+    examples = tuple(torch.empty(value.shape) for value in inputs)
+    try:
+        # On failure the exporter prints whole graphs. Its optimiser drops "small" constants.
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), torch.no_grad():
+            program = torch.onnx.export(
+                layers, examples, dynamo=True, opset_version=opsets.WRITTEN, optimize=False
+            )
+    except Exception as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise BuildError(step, f"torch cannot export it: {first_line(cause)}") from error
+    assert program is not None
+    model: ir.Model = program.model
+    common.InlinePass()(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True, input_size_limit=1 << 24)
+    common.RemoveUnusedNodesPass()(model)
+    fold_into_convolutions(model.graph)
+    return model.graph

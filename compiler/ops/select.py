@@ -1,0 +1,64 @@
+"""Ranking and picking rows."""
+
+import numpy as np
+
+from detc.compiler.graph import Ops, Value
+
+DEAD = -1e30
+"""The score of a row that a filter has removed: below any real score or logit."""
+
+_TAKEN = 2 * DEAD
+
+
+def keep_where(op: Ops, condition: Value, scores: Value) -> Value:
+    return op.Where(condition, scores, DEAD)
+
+
+def above(op: Ops, scores: Value, threshold: float | None) -> Value:
+    """Removes the scores that are not above the threshold, and NaN even without one."""
+    return keep_where(op, scores > (DEAD if threshold is None else threshold), scores)
+
+
+def top_k(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:
+    """[..., N] -> the best min(k, N) scores in order, and their indices.
+
+    Past the target's limit on K, each pass marks what it took and the next goes on from there.
+    """
+    k = min(k, scores.shape[-1])
+    axis = len(scores.shape) - 1
+    count = min(k, op.lowering.max_top_k or k)
+    best, indices = op.emit("TopK", [scores, [count]], {"axis": axis}, outputs=2)
+    indices = indices.to(op.index_type)
+    if count == k:
+        return best, indices
+    marks = op.Expand(op.constant(_TAKEN), list(best.shape))
+    more = top_k(op, op.ScatterElements(scores, indices, marks, axis=axis), k - count)
+    return op.Concat(best, more[0], axis=axis), op.Concat(indices, more[1], axis=axis)
+
+
+def take(op: Ops, rows: Value, indices: Value) -> Value:
+    """[B or 1, N, ...] at each picture's own [B,K] indices -> [B,K,...]."""
+    batch, count, *rest = rows.shape
+    if batch > 1:
+        indices = indices + np.arange(batch)[:, None] * count
+    return op.Gather(rows.reshape(-1, *rest), indices)
+
+
+def unravel(op: Ops, indices: Value, columns: int) -> tuple[Value, Value]:
+    """Flat indices -> their rows and columns."""
+    rows = indices / columns
+    return rows, indices - rows * columns
+
+
+def extend(op: Ops, rows: Value, count: int, fill: float = 0) -> Value:
+    """[B,N,...] -> [B,count,...], with `fill` in the new rows."""
+    batch, present, *rest = rows.shape
+    if present == count:
+        return rows
+    filler = op.Expand(op.constant(fill, rows.dtype), [batch, count - present, *rest])
+    return op.Concat(rows, filler, axis=1)
+
+
+def zero_unless(op: Ops, alive: Value, rows: Value) -> Value:
+    """[B,K] and [B,K,...] -> the rows, with zeros where not alive."""
+    return op.Where(alive.reshape(*alive.shape, *[1] * (len(rows.shape) - 2)), rows, 0)

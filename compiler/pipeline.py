@@ -1,0 +1,36 @@
+"""The compiler's passes, in order."""
+
+import logging
+
+import onnx_ir as ir
+from torch import nn
+
+from detc.compiler.compiled import Compiled
+from detc.compiler.loading.environment import quiet
+from detc.compiler.loading.model import load_model
+from detc.compiler.lowering.legality import require_legal
+from detc.compiler.lowering.lower import lower
+from detc.compiler.planning.plan import Plan
+from detc.compiler.planning.resolve import resolve
+from detc.compiler.provenance import describe
+from detc.compiler.spec.spec import Spec
+from detc.runtime import metadata
+
+log = logging.getLogger(__name__)
+
+
+def make_plan(spec: Spec, live: nn.Module | None = None) -> Plan:
+    with quiet():
+        loaded = load_model(
+            spec, live
+        )  # a stock detector, with its weights, that is ours to change
+        return resolve(spec, loaded)  # no setting, size or anchor is left open
+
+
+def compile_plan(plan: Plan) -> Compiled:
+    with quiet():
+        model = lower(plan)  # every tensor has a shape, and every node names its step
+    log.info("Checking the graph for %s", plan.target)
+    require_legal(model, plan)  # static, and nothing that the target or the spec rules out
+    model.metadata_props[metadata.KEY] = describe(plan).model_dump_json()
+    return Compiled(ir.to_proto(model))

@@ -1,0 +1,41 @@
+"""What a compiled model records about how it was made."""
+
+from importlib.metadata import version
+from pathlib import PurePosixPath
+
+from detc.compiler.loading.state import weights_hash
+from detc.compiler.planning.plan import Plan
+from detc.compiler.spec.schema import Verify
+from detc.compiler.spec.writing import write_spec
+from detc.runtime.metadata import Metadata
+
+_TOOLS = ("detc", "torch", "torchvision", "onnx", "onnxscript")
+
+
+def describe(plan: Plan) -> Metadata:
+    return Metadata(
+        spec=_portable_text(plan),
+        class_names=tuple(plan.class_names),
+        weights_sha256=weights_hash(plan.model),
+        versions={tool: version(tool) for tool in _TOOLS},
+        target=plan.target.target,
+        precision=plan.spec["export.precision"],
+        input=plan.input,
+        crop=plan.geometry.region if plan.spec.uses("preprocess.crop") else None,
+        masks=plan.mask_format,
+    )
+
+
+def _portable_text(plan: Plan) -> str:
+    """The resolved spec, with nothing in it that depends on where its files were."""
+    settings = plan.spec.settings
+    numbered = plan.class_names == [str(label) for label in range(len(plan.class_names))]
+    changes: dict[str, object] = {
+        "classes": len(plan.class_names) if numbered else plan.class_names
+    }
+    for name in ("weights", "factory"):
+        text = getattr(settings.model, name)
+        if text and not text.startswith("hf://"):
+            changes[name] = PurePosixPath(text.replace("\\", "/")).name
+    model = settings.model.model_copy(update=changes)
+    return write_spec(settings.model_copy(update={"model": model, "verify": Verify()}))

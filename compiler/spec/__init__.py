@@ -1,0 +1,1 @@
+"""Syntax tree to `Spec`. Nothing here imports torch or runs a user's code."""

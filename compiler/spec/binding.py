@@ -1,0 +1,137 @@
+"""Looks up a syntax tree's names in the schema, giving entries and every naming error."""
+
+from typing import Any
+
+from detc.compiler.spec import vocabulary
+from detc.compiler.spec.entries import Entries, Entry
+from detc.compiler.spec.schema import Block, Removable
+from detc.compiler.spec.vocabulary import OFF, leaf, parent
+from detc.grammar import syntax
+from detc.grammar.diagnostics import Diagnostic, suggest
+from detc.grammar.source import Span
+
+
+class Binder:
+    def __init__(self, diagnostics: list[Diagnostic]) -> None:
+        self.entries: Entries = {}
+        self._diagnostics = diagnostics
+
+    def block(self, block: syntax.Block) -> None:
+        key = self.lookup("", block.name, "block")
+        if key is None or not self.add(key, None, block.name.span):
+            return
+        for item in block.items:
+            if isinstance(item, syntax.Call):
+                self._call(key, item)
+            else:
+                self._setting(key, item, "setting")
+        self._check_order(key)
+
+    def lookup(self, owner: str, name: syntax.Word, noun: str) -> str | None:
+        known = vocabulary.names(owner)
+        if name.value.lower() in known:
+            return f"{owner}.{name.value.lower()}".lstrip(".")
+        subject = f"`{leaf(owner)}`" if owner else "a spec"
+        hint = _elsewhere(owner, name.value) or suggest(name.value, known)
+        self.error(f"{subject} has no {noun} `{name.value}`", name.span, hint or "remove it")
+        return None
+
+    def add(self, key: str, value: Any, span: Span) -> bool:
+        if key in self.entries:
+            hint = f"keep this or the one on line {self.entries[key].span.line}"
+            self.error(f"`{leaf(key)}` is given twice", span, hint)
+            return False
+        self.entries[key] = Entry(value, span)
+        return True
+
+    def first_argument(self, step: str, value: syntax.Literal) -> None:
+        known = vocabulary.names(step)
+        if _is_off(value):
+            if issubclass(vocabulary.section(step), Removable):
+                self.add(f"{step}.{OFF}", True, value.span)
+            else:
+                hint = "leave it out to keep the model's own"
+                self.error(f"`{leaf(step)}` cannot be turned off", value.span, hint)
+        elif known:
+            self.add(f"{step}.{known[0]}", plain(value), value.span)
+        else:
+            self.error(f"`{leaf(step)}` takes no arguments", value.span, "remove it")
+
+    def error(self, message: str, span: Span, hint: str) -> None:
+        self._diagnostics.append(Diagnostic(message, span, hint))
+
+    def _setting(self, owner: str, setting: syntax.Setting, noun: str) -> None:
+        key = self.lookup(owner, setting.name, noun)
+        if key is None:
+            return
+        if vocabulary.is_section(key):
+            hint = f"write `{leaf(key)}({setting.value.span.text})`"
+            self.error(f"`{leaf(key)}` is a step, not a setting", setting.name.span, hint)
+        else:
+            self.add(key, plain(setting.value), setting.value.span)
+
+    def _call(self, block: str, call: syntax.Call) -> None:
+        step = self.lookup(block, call.name, "step")
+        if step is None:
+            return
+        if not vocabulary.is_section(step):
+            hint = f"write `{leaf(step)} = ...`"
+            self.error(f"`{leaf(step)}` is a setting, not a step", call.name.span, hint)
+        elif self.add(step, None, call.name.span):
+            self._arguments(step, call)
+
+    def _arguments(self, step: str, call: syntax.Call) -> None:
+        for index, argument in enumerate(call.arguments):
+            if f"{step}.{OFF}" in self.entries:
+                self.error("`off` takes no other arguments", call.name.span, "remove them")
+                return
+            if isinstance(argument, syntax.Setting):
+                self._setting(step, argument, "argument")
+            elif index == 0:
+                self.first_argument(step, argument)
+            else:
+                hint = _name_it(step, argument)
+                self.error("only the first argument may go unnamed", argument.span, hint)
+
+    def _check_order(self, block: str) -> None:
+        schema = vocabulary.section(block)
+        assert issubclass(schema, Block)
+        for before, after in schema.ordered:
+            first, second = self._live(f"{block}.{before}"), self._live(f"{block}.{after}")
+            if first and second and first.span.start > second.span.start:
+                hint = f"move it above line {second.span.line}"
+                self.error(f"`{before}` runs before `{after}`", first.span, hint)
+
+    def _live(self, step: str) -> Entry | None:
+        return None if f"{step}.{OFF}" in self.entries else self.entries.get(step)
+
+
+def plain(literal: syntax.Literal) -> Any:
+    if isinstance(literal, syntax.List):
+        return [plain(item) for item in literal.items]
+    if isinstance(literal, syntax.Word):
+        return {"true": True, "false": False}.get(literal.value.lower(), literal.value)
+    return literal.value
+
+
+def _is_off(literal: syntax.Literal) -> bool:
+    return isinstance(literal, syntax.Word) and literal.value.lower() == OFF
+
+
+def _elsewhere(owner: str, name: str) -> str:
+    """A hint for a name that belongs in another block."""
+    homes = [
+        parent(key) for key in vocabulary.all_keys() if key.count(".") == 1 and leaf(key) == name
+    ]
+    if "." in owner or not homes:
+        return ""
+    return "it belongs in " + " or ".join(f"`{home}`" for home in homes)
+
+
+def _name_it(step: str, argument: syntax.Literal) -> str:
+    span = argument.span
+    before = span.source.text[: span.start]
+    if before.endswith(",") and before[-2].isdigit() and span.text.isdigit():
+        return "write decimals with a point, and name further arguments"
+    names = ", ".join(f"{name} = ..." for name in vocabulary.names(step))
+    return f"the form is `{leaf(step)}({names})`"

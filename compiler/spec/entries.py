@@ -1,0 +1,45 @@
+"""A spec as a flat table of keys and values: the form in which files and overrides merge."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from detc.compiler.spec import vocabulary
+from detc.compiler.spec.vocabulary import OFF, leaf, parent
+from detc.grammar.source import Span
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: Any
+    """`None` for a block or a step, whose entry only records where it was written."""
+    span: Span
+
+
+Entries = dict[str, Entry]
+
+
+def merge(base: Entries, layer: Entries) -> Entries:
+    return {key: entry for key, entry in base.items() if not _dropped(key, layer)} | layer
+
+
+def _dropped(key: str, layer: Entries) -> bool:
+    """Whether the layer turns this key's step off or on again, or chooses another alternative."""
+    owner = parent(key)
+    if f"{owner}.{OFF}" in layer or (leaf(key) == OFF and owner in layer):
+        return True
+    groups = vocabulary.section(owner).alternatives
+    rivals = [name for group in groups if leaf(key) not in group for name in group]
+    in_a_group = any(leaf(key) in group for group in groups)
+    return in_a_group and any(f"{owner}.{name}" in layer for name in rivals)
+
+
+def nest(values: dict[str, Any]) -> dict[str, Any]:
+    """Dotted keys to nested dictionaries."""
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        if value is not None:
+            node = tree
+            for name in key.split(".")[:-1]:
+                node = node.setdefault(name, {})
+            node[leaf(key)] = value
+    return tree

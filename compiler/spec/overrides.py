@@ -1,0 +1,57 @@
+"""`--set key=value`: one more layer on top of a spec's files."""
+
+import re
+
+from detc.compiler.spec import vocabulary
+from detc.compiler.spec.binding import Binder, plain
+from detc.compiler.spec.entries import Entries
+from detc.grammar import syntax
+from detc.grammar.diagnostics import Diagnostic
+from detc.grammar.parser import ParseError, parse_value
+from detc.grammar.source import Source, Span
+
+_FORM = re.compile(r"\s*(\w+)\.(\w+)(?:\.(\w+))?\s*=\s*(\S.*?)\s*")
+
+
+def bind_override(text: str, diagnostics: list[Diagnostic]) -> Entries:
+    source = Source("--set", text)
+    binder = Binder(diagnostics)
+    match = _FORM.fullmatch(text)
+    if match is None:
+        hint = "write it like `postprocess.nms.iou=0.6`"
+        binder.error("this is not a setting", Span(source, 0, len(text)), hint)
+        return {}
+    *names, value = (Span(source, *match.span(i)) for i in range(1, 5) if match[i])
+    key = _key(binder, names)
+    if key is None:
+        return {}
+    try:
+        if vocabulary.is_section(key):
+            binder.first_argument(key, parse_value(value))
+        else:
+            binder.add(key, _value(key, value), value)
+    except ParseError as error:
+        diagnostics.append(error.diagnostic)
+    return binder.entries
+
+
+def _key(binder: Binder, names: list[Span]) -> str | None:
+    key = ""
+    for name, noun in zip(names, ("block", "setting", "argument"), strict=False):
+        if not vocabulary.is_section(key):
+            binder.error(f"`{key}` is a setting, not a step", name, "remove this")
+            return None
+        found = binder.lookup(key, syntax.Word(name.text, name), noun)
+        if found is None:
+            return None
+        key = found
+        if vocabulary.is_section(key):
+            binder.add(key, None, name)
+    return key
+
+
+def _value(key: str, span: Span) -> object:
+    """A shell eats quotes, so text needs none."""
+    kind = vocabulary.expectation(key).kind
+    is_literal = span.text[0] in "\"'[" or (kind == "path" and span.text.isdigit())
+    return plain(parse_value(span)) if kind == "plain" or is_literal else span.text

@@ -1,0 +1,109 @@
+"""A spec's file, the files it extends and its overrides, merged into one checked `Spec`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from detc.compiler.errors import SpecError
+from detc.compiler.spec import vocabulary
+from detc.compiler.spec.binding import Binder
+from detc.compiler.spec.entries import Entries, Entry, merge, nest
+from detc.compiler.spec.overrides import bind_override
+from detc.compiler.spec.rules import check_rules
+from detc.compiler.spec.schema import Settings
+from detc.compiler.spec.spec import Spec, locate
+from detc.compiler.spec.text import read_text
+from detc.grammar import syntax
+from detc.grammar.diagnostics import Diagnostic, suggest
+from detc.grammar.parser import ParseError, parse
+from detc.grammar.source import Source, Span
+from detc.runtime.errors import DetcError
+from detc.runtime.files import PathLike
+
+MAX_EXTEND_DEPTH = 32
+
+
+def read_spec(path: PathLike, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
+    """Raises one `SpecError` with all that is wrong. `live`: the caller brings the model."""
+    source = _source(Path(path))
+    found: list[Diagnostic] = []
+    entries = _entries(source, (Path(path).resolve(),), found)
+    for override in overrides:
+        entries = merge(entries, bind_override(override, found))
+    spans = {"": Span(source, 0, 0)} | {key: entry.span for key, entry in entries.items()}
+    misnamed = bool(found)
+    settings, refused = _validate(entries, found)
+    spec = Spec(settings, spans)
+    found += check_rules(spec, refused, misnamed=misnamed, live=live)
+    if found:
+        raise SpecError(*sorted(found, key=_position))
+    return spec
+
+
+def _source(path: Path) -> Source:
+    return Source(str(path), read_text(path), path.parent)
+
+
+def _entries(source: Source, chain: tuple[Path, ...], found: list[Diagnostic]) -> Entries:
+    try:
+        tree = parse(source)
+    except ParseError as error:
+        raise SpecError(*found, error.diagnostic) from None
+    base: Entries = {}
+    for extend in tree.extends:
+        base = _entries(*_base(extend, chain, first=extend is tree.extends[0]), found)
+    binder = Binder(found)
+    for block in tree.blocks:
+        binder.block(block)
+    return merge(base, binder.entries)
+
+
+def _base(
+    extend: syntax.Extend, chain: tuple[Path, ...], *, first: bool
+) -> tuple[Source, tuple[Path, ...]]:
+    keyword, span = extend.keyword, extend.path.span
+    if keyword.value.lower() != "extend":
+        hint = "did you mean `extend`?"
+        raise SpecError(Diagnostic(f"unexpected `{keyword.value}`", keyword.span, hint))
+    if not first:
+        raise SpecError(Diagnostic("a spec has one base", span, "let that base extend this file"))
+    path = locate(extend.path.value, span)
+    try:
+        source = _source(path)
+    except DetcError as error:
+        raise SpecError(Diagnostic(str(error), span, "paths are relative to this file")) from None
+    if path.resolve() in chain:
+        raise SpecError(Diagnostic("`extend` goes in a circle", span, "this leads back here"))
+    if len(chain) > MAX_EXTEND_DEPTH:
+        raise SpecError(Diagnostic(f"`extend` goes more than {MAX_EXTEND_DEPTH} files deep", span))
+    return source, (*chain, path.resolve())
+
+
+def _validate(entries: Entries, found: list[Diagnostic]) -> tuple[Settings, set[str]]:
+    """The settings without their bad values, so that checking can go on, and those values' keys."""
+    values = {key: entry.value for key, entry in entries.items() if entry.value is not None}
+    try:
+        return Settings.model_validate(nest(values)), set()
+    except ValidationError as error:
+        places = [".".join(map(str, detail["loc"])) + "." for detail in error.errors()]
+    refused = {key for key in values if any(place.startswith(f"{key}.") for place in places)}
+    found += [_bad_value(key, entries[key]) for key in refused]
+    rest = {key: value for key, value in values.items() if key not in refused}
+    return Settings.model_validate(nest(rest)), refused
+
+
+def _bad_value(key: str, entry: Entry) -> Diagnostic:
+    name, choices = vocabulary.leaf(key), vocabulary.choices(key)
+    if choices:
+        hint = suggest(str(entry.value), choices)
+    else:
+        hint = f"expected {vocabulary.expectation(key).description}"
+    shown = entry.span.text if len(entry.span.text) < 40 and "\n" not in entry.span.text else None
+    message = f"`{name}` cannot be `{shown}`" if shown else f"`{name}` cannot take this value"
+    return Diagnostic(message, entry.span, hint)
+
+
+def _position(diagnostic: Diagnostic) -> tuple[str, int]:
+    span = diagnostic.span
+    return (span.source.name, span.start) if span else ("", 0)

@@ -1,0 +1,239 @@
+"""The vocabulary of the language. `None` means that the model's own value stands."""
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from annotated_types import Ge, MinLen
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from detc.compiler.spec.values import (
+    AnyCase,
+    Between,
+    Candidates,
+    Expect,
+    Folder,
+    Fraction,
+    Name,
+    Numbers,
+    Offset,
+    Positive,
+    Positives,
+    Rounds,
+    Rows,
+    Side,
+)
+from detc.compiler.targets.catalog import TARGETS
+
+Architecture = Literal[
+    "fasterrcnn_resnet50_fpn",
+    "fasterrcnn_resnet50_fpn_v2",
+    "fasterrcnn_mobilenet_v3_large_fpn",
+    "fasterrcnn_mobilenet_v3_large_320_fpn",
+    "maskrcnn_resnet50_fpn",
+    "maskrcnn_resnet50_fpn_v2",
+    "keypointrcnn_resnet50_fpn",
+    "retinanet_resnet50_fpn",
+    "retinanet_resnet50_fpn_v2",
+    "fcos_resnet50_fpn",
+    "ssd300_vgg16",
+    "ssdlite320_mobilenet_v3_large",
+]
+if TYPE_CHECKING:
+    TargetName = str
+else:
+    TargetName = Literal[tuple(TARGETS)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
+
+    alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """Groups of keys that exclude each other."""
+
+
+class Block(Section):
+    ordered: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """Pairs of steps that would mean something else the other way round."""
+
+
+class Step(Section):
+    pass
+
+
+class Removable(Step):
+    off: bool = False
+
+
+class Anchors(Step):
+    sizes: Annotated[
+        list[Positives] | None, MinLen(1), Expect("a list of sizes for each level: [[32], [64]]")
+    ] = None
+    ratios: Annotated[
+        Positives | list[Positives] | None,
+        Expect("a list of ratios, or such a list for each level"),
+    ] = None
+
+
+class Model(Block):
+    alternatives = (("architecture",), ("factory",))
+
+    architecture: Annotated[Architecture, AnyCase] | None = None
+    factory: Annotated[
+        str | None,
+        StringConstraints(pattern=r"^.+:[\w.]+$"),
+        Expect('"file.py:function" or "package.module:function"', "text"),
+    ] = None
+    weights: Annotated[
+        Name | None, Expect("a path in quotes, a torchvision name or `random`", "text")
+    ] = None
+    weights_key: Annotated[str | None, Expect("a key of the checkpoint, in quotes", "text")] = None
+    trust_pickle: Annotated[bool, Expect("`true` or `false`")] = False
+    classes: Annotated[
+        Annotated[int, Between(1, 100_000)] | Annotated[list[Name], MinLen(1)] | Name | None,
+        Expect("a count, a list of names, or a text file's path in quotes", "path"),
+    ] = None
+    norm_eps: Annotated[float, Ge(0), Expect("a number, 0 or above")] | None = None
+    roi_samples: Annotated[int, Between(1, 64)] | None = None
+    anchors: Anchors = Anchors()
+
+
+class Input(Block):
+    alternatives = (("height", "width"), ("max_height", "max_width"))
+
+    height: Side | None = None
+    width: Side | None = None
+    max_height: Side | None = None
+    max_width: Side | None = None
+    batch: Annotated[int, Between(1, 256)] = 1
+    channels: Annotated[int, Between(1, 256)] = 3
+    dtype: Annotated[Literal["uint8", "float32"], AnyCase] = "uint8"
+    range: Literal[1, 255] | None = None
+    layout: Annotated[Literal["nhwc", "nchw"], AnyCase] = "nhwc"
+    color: Annotated[Literal["rgb", "bgr"], AnyCase] = "rgb"
+
+
+class Crop(Removable):
+    top: Offset | None = None
+    left: Offset | None = None
+    height: Side | None = None
+    width: Side | None = None
+
+
+class Normalize(Removable):
+    mean: Numbers | None = None
+    std: Positives | None = None
+
+
+class Resize(Removable):
+    alternatives = (("min", "max"), ("height", "width"))
+
+    min: Side | None = None
+    max: Annotated[int, Between(1, 1_000_000)] | None = None
+    height: Side | None = None
+    width: Side | None = None
+
+
+class Pad(Removable):
+    alternatives = (("multiple",), ("height", "width"))
+
+    multiple: Side | None = None
+    height: Side | None = None
+    width: Side | None = None
+
+
+class Preprocess(Block):
+    ordered = (("crop", "resize"), ("crop", "pad"), ("normalize", "pad"), ("resize", "pad"))
+
+    crop: Crop = Crop()
+    normalize: Normalize = Normalize()
+    resize: Resize = Resize()
+    pad: Pad = Pad()
+
+
+class Top(Step):
+    n: Candidates | None = None
+
+
+class Threshold(Removable):
+    score: Fraction | None = None
+
+
+class Limit(Step):
+    n: Rows | None = None
+
+
+class ProposalNms(Step):
+    iou: Fraction | None = None
+    rounds: Rounds | None = None
+
+
+class Proposals(Block):
+    ordered = (("top", "nms"), ("top", "limit"), ("nms", "limit"))
+
+    top: Top = Top()
+    threshold: Threshold = Threshold()
+    nms: ProposalNms = ProposalNms()
+    limit: Limit = Limit()
+
+
+class Only(Removable):
+    classes: Annotated[
+        list[Annotated[int, Ge(0)] | Name] | None, MinLen(1), Expect("a list of labels or names")
+    ] = None
+
+
+class Nms(Step):
+    iou: Fraction | None = None
+    candidates: Candidates | None = None
+    rounds: Rounds | None = None
+
+
+class Masks(Removable):
+    form: Annotated[Literal["box", "image"], AnyCase] = "box"
+    threshold: Fraction | None = None
+
+
+class Keypoints(Removable):
+    pass
+
+
+class Postprocess(Block):
+    ordered = (*Proposals.ordered, ("top", "only"), ("only", "limit"))
+
+    threshold: Threshold = Threshold()
+    top: Top = Top()
+    only: Only = Only()
+    nms: Nms = Nms()
+    limit: Limit = Limit()
+    masks: Masks = Masks()
+    keypoints: Keypoints = Keypoints()
+
+
+class Export(Block):
+    target: Annotated[TargetName, AnyCase] = "portable"
+    version: Annotated[
+        str | None,
+        StringConstraints(pattern=r"^[0-9]{1,4}(\.[0-9]{1,4}){0,3}$"),
+        Expect('a release number in quotes, such as "10.3"', "text"),
+    ] = None
+    precision: Annotated[Literal["fp32", "fp16"], AnyCase] = "fp32"
+    opset: Annotated[int, Between(17, 99)] = 17
+    outputs: Annotated[Literal["default"], AnyCase] = "default"
+    forbid: Annotated[list[Name], Expect("a list of ONNX op types")] = []
+
+
+class Verify(Block):
+    images: Folder | None = None
+    box_tolerance: Positive | None = None
+    score_tolerance: Positive | None = None
+    mask_tolerance: Positive | None = None
+    keypoint_tolerance: Positive | None = None
+
+
+class Settings(Section):
+    model: Model = Model()
+    input: Input = Input()
+    preprocess: Preprocess = Preprocess()
+    proposals: Proposals = Proposals()
+    postprocess: Postprocess = Postprocess()
+    export: Export = Export()
+    verify: Verify = Verify()

@@ -1,0 +1,48 @@
+"""The types of a spec's values, each with the words that an error uses for it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Ge, GroupedMetadata, Gt, Le, MinLen
+from pydantic import BeforeValidator, StringConstraints
+
+MAX_SIDE = 16_384
+
+
+@dataclass(frozen=True)
+class Expect:
+    description: str
+    kind: Literal["plain", "text", "path"] = "plain"
+    """Text needs no quotes on a command line. A path is text, relative to where it was written."""
+
+
+@dataclass(frozen=True)
+class Between(GroupedMetadata):
+    low: int
+    high: int
+
+    def __iter__(self) -> Iterator[object]:
+        yield Ge(self.low)
+        yield Le(self.high)
+
+    @property
+    def description(self) -> str:
+        return f"a whole number from {self.low} to {self.high:,}"
+
+
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+Side = Annotated[int, Between(1, MAX_SIDE)]
+Offset = Annotated[int, Between(0, MAX_SIDE)]
+Rows = Annotated[int, Between(1, 10_000)]
+Candidates = Annotated[int, Between(1, 100_000)]
+Rounds = Annotated[int, Between(1, 1_000)]
+
+Fraction = Annotated[float, Ge(0), Le(1), Expect("a number from 0 to 1")]
+Positive = Annotated[float, Gt(0), Expect("a number above 0")]
+Numbers = Annotated[list[float], MinLen(1), Expect("a list of numbers")]
+Positives = Annotated[list[Positive], MinLen(1), Expect("a list of numbers above 0")]
+
+Name = Annotated[str, StringConstraints(min_length=1)]
+Folder = Annotated[Name, Expect("a folder's path in quotes", "path")]

@@ -1,0 +1,71 @@
+"""Questions about the schema, asked by dotted key such as `postprocess.nms.iou`."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from detc.compiler.spec.schema import Section, Settings
+from detc.compiler.spec.values import Between, Expect
+
+OFF = "off"
+
+
+def parent(key: str) -> str:
+    return key.rpartition(".")[0]
+
+
+def leaf(key: str) -> str:
+    return key.rpartition(".")[2]
+
+
+@cache
+def _annotation(key: str) -> Any:
+    if not key:
+        return Settings
+    return get_type_hints(_annotation(parent(key)), include_extras=True)[leaf(key)]
+
+
+def section(key: str) -> type[Section]:
+    found: type[Section] = _annotation(key)
+    return found
+
+
+def is_section(key: str) -> bool:
+    found = _annotation(key)
+    return isinstance(found, type) and issubclass(found, Section)
+
+
+def names(key: str) -> list[str]:
+    """What may be written inside a section."""
+    return [name for name in section(key).model_fields if name != OFF]
+
+
+def all_keys(under: str = "") -> Iterator[str]:
+    """Every block, step and setting, in the schema's order."""
+    for name in names(under):
+        key = f"{under}.{name}".lstrip(".")
+        yield key
+        if is_section(key):
+            yield from all_keys(key)
+
+
+def choices(key: str) -> list[str]:
+    literals = (part for part in _parts(_annotation(key)) if get_origin(part) is Literal)
+    return [str(choice) for literal in literals for choice in get_args(literal)]
+
+
+def expectation(key: str) -> Expect:
+    for part in _parts(_annotation(key)):
+        if isinstance(part, Expect):
+            return part
+        if isinstance(part, Between):
+            return Expect(part.description)
+    return Expect(" or ".join(f"`{choice}`" for choice in choices(key)))
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    """An annotation and all that is inside it, outermost first."""
+    queue = [annotation]
+    for part in queue:
+        yield part
+        queue.extend(reversed(get_args(part)))

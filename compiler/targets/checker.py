@@ -1,0 +1,64 @@
+"""Holds any ONNX model to a list of rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from detc.compiler.targets import rules
+from detc.compiler.targets.rules import Rule
+from detc.compiler.targets.target import Release
+
+_PROMISE = "detc's promise of static graphs"
+_SEQUENCE_OPS = """ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase
+    SequenceInsert SequenceLength SequenceMap SplitToSequence"""
+
+
+@dataclass(frozen=True)
+class Blocker:
+    reason: str
+    source: str
+    nodes: tuple[str, ...]
+    """Empty when the reason concerns the whole model."""
+
+
+def static_rules(*, loops: bool) -> tuple[Rule, ...]:
+    dynamic = f"NonZero NonMaxSuppression Compress Unique If Scan {_SEQUENCE_OPS}".split()
+    return (
+        rules.FixedShapes(source=_PROMISE),
+        rules.StandardDomain(source=_PROMISE),
+        rules.Refuse(dynamic if loops else [*dynamic, "Loop"], "is not static", source=_PROMISE),
+    )
+
+
+def check_target(model: ir.Model, release: Release) -> list[Blocker]:
+    found = check(model, release.rules)
+    if (opset := model.opset_imports.get("", 0)) > release.max_opset:
+        reason = f"takes opsets up to {release.max_opset}, and this is {opset}"
+        found.insert(0, Blocker(reason, f"the release notes of {release}", ()))
+    return found
+
+
+def check(model: ir.Model, against: Sequence[Rule]) -> list[Blocker]:
+    """Every blocker at once, with the nodes that share a reason grouped under it."""
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    sources: dict[str, str] = {}
+    for rule in against:
+        for reason, place in _objections(model, rule):
+            sources.setdefault(reason, rule.source)
+            places[reason] |= {place: None} if place else {}
+    return [Blocker(reason, sources[reason], tuple(nodes)) for reason, nodes in places.items()]
+
+
+def _objections(model: ir.Model, rule: Rule) -> Iterator[tuple[str, str]]:
+    yield from ((reason, "") for reason in rule.against_model(model))
+    for value in model.graph.inputs:
+        yield from ((reason, value.name or "") for reason in rule.against_value(value))
+    bodies = [model.graph, *(function.graph for function in model.functions.values())]
+    for index, node in enumerate(node for body in bodies for node in body.all_nodes()):
+        name = node.name or f"{node.op_type} #{index}"
+        if node.op_identifier() not in model.functions:
+            yield from ((reason, name) for reason in rule.against_node(node))
+        for value in (value for value in node.outputs if value.name):
+            yield from ((reason, name) for reason in rule.against_value(value))

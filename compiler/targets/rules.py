@@ -1,0 +1,199 @@
+"""The kinds of rule that a target is written in. Each states its source."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `detc check` reads the targets, and has no time to import ONNX
+    import onnx_ir as ir
+
+Reasons = Iterator[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    source: str
+
+    def accepts(self, op_type: str, dtype: str) -> bool:
+        """A first answer, for choosing a lowering before there is a node."""
+        return True
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        yield from ()
+
+    def against_value(self, value: ir.Value) -> Reasons:
+        yield from ()
+
+    def against_model(self, model: ir.Model) -> Reasons:
+        yield from ()
+
+
+def operand_type(op_type: str, types: list[str]) -> str:
+    """The type that an op computes in, given its inputs' types."""
+    index = {"Where": 1, "OneHot": 2}.get(op_type, 0)
+    return types[index] if index < len(types) else ""
+
+
+@dataclass(frozen=True)
+class Operators(Rule):
+    """The ops that exist, each with the types it computes in. No types means any."""
+
+    types: Mapping[str, Collection[str]]
+    complete: bool = True
+    """Whether an op that is not listed is missing."""
+
+    def accepts(self, op_type: str, dtype: str) -> bool:
+        if op_type not in self.types:
+            return not self.complete
+        return not dtype or not self.types[op_type] or dtype in self.types[op_type]
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        names = [v.dtype.name if v is not None and v.dtype else "" for v in node.inputs]
+        dtype = operand_type(node.op_type, names)
+        if node.domain or self.accepts(node.op_type, dtype):
+            return
+        known = node.op_type in self.types
+        yield f"{node.op_type} takes no {dtype.lower()}" if known else f"has no {node.op_type}"
+
+
+@dataclass(frozen=True)
+class Refuse(Rule):
+    op_types: Collection[str]
+    reason: str
+
+    def accepts(self, op_type: str, dtype: str) -> bool:
+        return op_type not in self.op_types
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.op_type in self.op_types:
+            yield f"{node.op_type} {self.reason}"
+
+
+@dataclass(frozen=True)
+class StandardDomain(Rule):
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.domain:
+            yield f"{node.op_type} is from `{node.domain}`, not from standard ONNX"
+
+
+@dataclass(frozen=True)
+class Attribute(Rule):
+    op_type: str
+    name: str
+    allowed: tuple[object, ...]
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.op_type == self.op_type and self.name in node.attributes:
+            value = node.attributes[self.name].value
+            items = value if isinstance(value, list | tuple) else [value]
+            if any(item not in self.allowed for item in items):
+                yield f"{self.op_type} takes no `{self.name}` of {value}"
+
+
+@dataclass(frozen=True)
+class ConstantInput(Rule):
+    op_types: Collection[str]
+    index: int
+    name: str
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.op_type in self.op_types and len(node.inputs) > self.index:
+            value = node.inputs[self.index]
+            if value is not None and value.const_value is None:
+                yield f"{node.op_type} needs constant `{self.name}`"
+
+
+@dataclass(frozen=True)
+class TopK(Rule):
+    max_k: int
+    last_axes: int
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.op_type != "TopK":
+            return
+        data, k = (*node.inputs, None)[:2]
+        if k is not None and k.const_value and k.const_value.numpy().item() > self.max_k:
+            yield f"TopK takes at most {self.max_k} elements"
+        if data is not None and data.shape:
+            axis = node.attributes.get_int("axis", -1) % len(data.shape)
+            if axis < len(data.shape) - self.last_axes:
+                yield f"TopK works on the last {self.last_axes} axes only"
+
+
+@dataclass(frozen=True)
+class LinearResize(Rule):
+    last_axes: int
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.op_type != "Resize" or node.attributes.get_string("mode") != "linear":
+            return
+        before, after = _dims(node.inputs[0]), _dims(node.outputs[0])
+        if before and after and before[: -self.last_axes] != after[: -self.last_axes]:
+            yield f"linear Resize works on the last {self.last_axes} axes only"
+
+
+@dataclass(frozen=True)
+class TensorSize(Rule):
+    max_elements: int
+    max_rank: int
+
+    def against_value(self, value: ir.Value) -> Reasons:
+        if value.shape is not None and len(value.shape) > self.max_rank:
+            yield f"a tensor has more than {self.max_rank} axes"
+        if math.prod(_dims(value) or ()) > self.max_elements:
+            yield f"a tensor has more than {self.max_elements:,} elements"
+
+
+@dataclass(frozen=True)
+class Uint8AtEdges(Rule):
+    """uint8 is for inputs and outputs, one cast away from a float."""
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        values = [v for v in (*node.inputs, *node.outputs) if v is not None and v.dtype]
+        types = {str(v.dtype) for v in values}
+        if "UINT8" not in types:
+            return
+        at_edge = all(
+            v.is_graph_input() or v.is_graph_output() for v in values if str(v.dtype) == "UINT8"
+        )
+        if node.op_type != "Cast" or not at_edge or types - {"UINT8", "FLOAT", "FLOAT16"}:
+            yield "uint8 is only for inputs and outputs, cast to or from a float"
+
+
+@dataclass(frozen=True)
+class NarrowIntegers(Rule):
+    """int64 constants are clamped to int32. That is harmless only as the bounds of a Slice."""
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        for value in node.inputs if node.op_type != "Slice" else ():
+            if value is not None and value.const_value and str(value.dtype) == "INT64":
+                array = value.const_value.numpy()
+                if (array != array.astype("int32")).any():
+                    yield "an int64 constant does not fit the int32 that it is narrowed to"
+
+
+@dataclass(frozen=True)
+class NoFunctions(Rule):
+    def against_model(self, model: ir.Model) -> Reasons:
+        if model.functions:
+            yield "has no local functions"
+
+
+@dataclass(frozen=True)
+class FixedShapes(Rule):
+    def against_value(self, value: ir.Value) -> Reasons:
+        if value.dtype is None or _dims(value) is None:
+            yield "a tensor has no fixed shape"
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.op_type == "Loop" and not (node.inputs[0] and node.inputs[0].const_value):
+            yield "a Loop has no fixed bound on its trips"
+
+
+def _dims(value: ir.Value | None) -> tuple[int, ...] | None:
+    if value is None or value.shape is None or not value.shape.is_static():
+        return None
+    return value.shape.numpy()
