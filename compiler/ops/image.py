@@ -44,8 +44,10 @@ def resize(op: Ops, pictures: Value, source: Value, resized: Value, extent: Sequ
         centres = np.arange(extent[axis - 1]) + 0.5
         position = op.Min(op.Max(old / new * centres - 0.5, 0), old - 1)
         low = op.Floor(position)
-        weight = (position - low).reshape(*position.shape, *[1] * (3 - axis))
-        weight = weight[:, None] if axis == 2 else weight
+        weight = (position - low)[..., None, None]
+        if axis == 2:
+            # Spelled out for each channel, so that whole rows broadcast and not runs of three.
+            weight = op.Expand(weight.transpose(0, 2, 1, 3), [1, 1, 1, pictures.shape[3]])
         before = _lines(op, pictures, low, axis)
         after = _lines(op, pictures, op.Min(low + 1, old - 1), axis)
         pictures = before * (1 - weight) + after * weight

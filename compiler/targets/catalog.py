@@ -1,18 +1,26 @@
 """Every target, by name."""
 
-from detc.compiler.targets import tensorrt
+from detc.compiler.targets import onnxruntime, openvino, tensorrt
 from detc.compiler.targets.target import Lowering, Release, Target
 
-PORTABLE = Target(
-    (
-        Release(
-            "portable",
-            "",
-            17,
-            (*tensorrt.RULES_8, *tensorrt.RULES_RTX),
-            Lowering(max_top_k=tensorrt.MAX_TOP_K),
-        ),
-    )
+# Spelled out, because a target that is added later must never narrow it.
+_PORTABLE_RULES = (
+    *tensorrt.RULES_8,
+    *tensorrt.RULES_RTX,
+    *onnxruntime.RULES_CPU,
+    *onnxruntime.RULES_CUDA,
+    *openvino.RULES,
 )
+_PORTABLE_LOWERING = Lowering(max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22)
 
-TARGETS = {target.name: target for target in (PORTABLE, tensorrt.TENSORRT, tensorrt.TENSORRT_RTX)}
+TARGETS = {
+    target.name: target
+    for target in (
+        Target((Release("portable", "", 17, _PORTABLE_RULES, _PORTABLE_LOWERING),)),
+        onnxruntime.ONNXRUNTIME,
+        onnxruntime.CUDA,
+        tensorrt.TENSORRT,
+        tensorrt.TENSORRT_RTX,
+        openvino.OPENVINO,
+    )
+}

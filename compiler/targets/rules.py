@@ -31,6 +31,10 @@ class Rule:
         yield from ()
 
 
+def op_table(op_types: str, *types: str) -> dict[str, tuple[str, ...]]:
+    return dict.fromkeys(op_types.split(), types)
+
+
 def operand_type(op_type: str, types: list[str]) -> str:
     """The type that an op computes in, given its inputs' types."""
     index = {"Where": 1, "OneHot": 2}.get(op_type, 0)

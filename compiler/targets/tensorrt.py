@@ -1,7 +1,7 @@
 """TensorRT 8.6 to 11, and TensorRT-RTX."""
 
 from detc.compiler.targets import rules
-from detc.compiler.targets.rules import Rule
+from detc.compiler.targets.rules import Rule, op_table
 from detc.compiler.targets.target import Lowering, Release, Target
 
 MAX_TOP_K = 3840
@@ -32,30 +32,26 @@ _ANY = """And Cast Concat Constant ConstantOfShape DequantizeLinear Expand EyeLi
     Where Xor"""
 
 
-def _table(names: str, *types: str) -> dict[str, tuple[str, ...]]:
-    return dict.fromkeys(names.split(), types)
-
-
 # Doubles are narrowed to float32, and on 8.6 int64 to int32, so both are taken.
 _FLOATS_8 = ("FLOAT", "FLOAT16", "DOUBLE")
 _FLOATS_10 = (*_FLOATS_8, "BFLOAT16")
 _INTEGERS = ("INT32", "INT64")
 
 _OPS_8 = (
-    _table(f"{_REAL} {_REDUCTIONS}", *_FLOATS_8)
-    | _table(_NUMERIC, *_FLOATS_8, *_INTEGERS)
-    | _table(_ANY)
+    op_table(f"{_REAL} {_REDUCTIONS}", *_FLOATS_8)
+    | op_table(_NUMERIC, *_FLOATS_8, *_INTEGERS)
+    | op_table(_ANY)
 )
 _OPS_10 = (
-    _table(f"{_REAL} Gelu Hardmax Mish", *_FLOATS_10)
-    | _table(f"{_NUMERIC} {_REDUCTIONS} Relu", *_FLOATS_10, *_INTEGERS)
-    | _table(f"{_ANY} CastLike")
+    op_table(f"{_REAL} Gelu Hardmax Mish", *_FLOATS_10)
+    | op_table(f"{_NUMERIC} {_REDUCTIONS} Relu", *_FLOATS_10, *_INTEGERS)
+    | op_table(f"{_ANY} CastLike")
 )
 _OPS_10_15 = (
     _OPS_10
-    | _table("Pow", *_FLOATS_10, *_INTEGERS)
-    | _table("Attention RMSNormalization RotaryEmbedding STFT", *_FLOATS_10)
-    | _table("BlackmanWindow HammingWindow HannWindow TensorScatter")
+    | op_table("Pow", *_FLOATS_10, *_INTEGERS)
+    | op_table("Attention RMSNormalization RotaryEmbedding STFT", *_FLOATS_10)
+    | op_table("BlackmanWindow HammingWindow HannWindow TensorScatter")
 )
 
 _COMMON: tuple[Rule, ...] = (
@@ -104,6 +100,7 @@ TENSORRT = Target(
         Release("tensorrt", "8.6", 17, RULES_8, _NARROW),
         Release("tensorrt", "10.0", 20, _RULES_10, _WIDE),
         Release("tensorrt", "10.15", 24, _RULES_10_15, _WIDE),
+        Release("tensorrt", "11.5", 25, _RULES_10_15, _WIDE),
     )
 )
 TENSORRT_RTX = Target((Release("tensorrt_rtx", "1.7", 24, RULES_RTX, _WIDE),))
