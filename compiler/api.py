@@ -113,8 +113,6 @@ class Job:
 
 
 def _stored(compiled: Compiled | PathLike) -> StoredModel:
-    from detc.runtime.stored import StoredModel, metadata_of, read_model
+    from detc.runtime.stored import from_proto, read_model
 
-    if not isinstance(compiled, Compiled):
-        return read_model(compiled)
-    return StoredModel(compiled.proto.SerializeToString(), metadata_of(compiled.proto, "the model"))
+    return from_proto(compiled.proto) if isinstance(compiled, Compiled) else read_model(compiled)

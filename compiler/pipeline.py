@@ -21,9 +21,7 @@ log = logging.getLogger(__name__)
 
 def make_plan(spec: Spec, live: nn.Module | None = None) -> Plan:
     with quiet():
-        loaded = load_model(
-            spec, live
-        )  # a stock detector, with its weights, that is ours to change
+        loaded = load_model(spec, live)  # a stock detector that is ours to change
         return resolve(spec, loaded)  # no setting, size or anchor is left open
 
 

@@ -19,6 +19,7 @@ def describe(plan: Plan) -> Metadata:
         weights_sha256=weights_hash(plan.model),
         versions={tool: version(tool) for tool in _TOOLS},
         target=plan.target.target,
+        target_version=plan.target.version or None,
         precision=plan.spec["export.precision"],
         input=plan.input,
         crop=plan.geometry.region if plan.spec.uses("preprocess.crop") else None,

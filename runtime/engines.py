@@ -1,12 +1,16 @@
 """Builds an engine with `tensorrt` or `tensorrt_rtx`, whose Python APIs are the same here."""
 
 import importlib.util
+import logging
 import re
 from functools import cache
 from typing import Any
 
 from detc.runtime.errors import DetcError, EngineError
 from detc.runtime.libraries import require
+from detc.runtime.stored import StoredModel
+
+log = logging.getLogger(__name__)
 
 LIBRARIES = ("tensorrt", "tensorrt_rtx")
 
@@ -39,7 +43,18 @@ def logger_for(library: str) -> Any:
     return Logger()
 
 
-def build_engine(model: bytes, library: str, *, half: bool = False, tf32: bool = False) -> bytes:
+def build_from(
+    model: StoredModel, library: str | None = None, *, tf32: bool = False
+) -> StoredModel:
+    library = library or installed_library(model.metadata.target)
+    log.info("Building the engine with %s", library)
+    engine = build_engine(model.data, library, precision=model.metadata.precision, tf32=tf32)
+    return StoredModel(engine, model.metadata, library)
+
+
+def build_engine(
+    model: bytes, library: str, *, precision: str = "fp32", tf32: bool = False
+) -> bytes:
     if library not in LIBRARIES:
         raise DetcError(f"engines are built by {' or '.join(LIBRARIES)}, not by `{library}`")
     trt, logger = require(library), logger_for(library)
@@ -60,8 +75,8 @@ def build_engine(model: bytes, library: str, *, half: bool = False, tf32: bool =
     config = builder.create_builder_config()
     if not tf32:
         config.clear_flag(trt.BuilderFlag.TF32)
-    if half and not typed:
-        _obey_types(trt, network, config)
+    if precision != "fp32" and not typed:
+        _obey_types(trt, network, config, precision)
     logger.errors.clear()
     engine = builder.build_serialized_network(network, config)
     if engine is None:
@@ -69,9 +84,11 @@ def build_engine(model: bytes, library: str, *, half: bool = False, tf32: bool =
     return bytes(engine)
 
 
-def _obey_types(trt: Any, network: Any, config: Any) -> None:
+def _obey_types(trt: Any, network: Any, config: Any, precision: str) -> None:
     """8.6 has no strong typing, and with fp16 allowed would use it for the boxes too."""
-    config.set_flag(trt.BuilderFlag.FP16)
+    config.set_flag(getattr(trt.BuilderFlag, precision.upper()))
+    if precision != "fp16":
+        return
     config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
     for layer in network:
         result = layer.get_output(0)

@@ -61,6 +61,7 @@ class Metadata(_Record):
     weights_sha256: str
     versions: dict[str, str]
     target: str
+    target_version: str | None
     precision: str
     input: InputFormat
     crop: Region | None

@@ -30,6 +30,15 @@ def read_model(path: PathLike) -> StoredModel:
     return StoredModel(data, metadata_of(parse_onnx(data, path), str(path)))
 
 
+def from_proto(proto: onnx.ModelProto) -> StoredModel:
+    return StoredModel(proto.SerializeToString(), metadata_of(proto, "the model"))
+
+
+def read_onnx(path: PathLike) -> onnx.ModelProto:
+    """Any ONNX file. Weights that it keeps in other files are not read."""
+    return parse_onnx(files.read(path), path)
+
+
 def parse_onnx(data: bytes, origin: PathLike) -> onnx.ModelProto:
     try:
         proto = onnx.load_model_from_string(data)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from detc.compiler.cli import compiling, demo, deploying, running, terminal
+from detc.compiler.cli import authoring, compiling, demo, deploying, running, terminal
 from detc.compiler.cli.terminal import Status
 from detc.compiler.errors import DiagnosticError, TargetError
 from detc.runtime.errors import DetcError, EngineError, first_line
@@ -19,9 +19,11 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    authoring.init,
     compiling.check,
     compiling.compile,
     compiling.verify,
+    deploying.inspect,
     deploying.build,
     running.run,
 ):

@@ -1,16 +1,14 @@
 """The commands that take a compiled model towards a target."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from detc.compiler.cli import terminal
+from detc.compiler.cli.terminal import AsJson, Status
 from detc.runtime import files
 from detc.runtime.errors import DetcError
-
-log = logging.getLogger(__name__)
 
 
 def build(
@@ -34,11 +32,26 @@ def build(
     source = stored.read_model(model)
     if source.library:
         raise DetcError(f"{model} is an engine already")
-    library = backend or engines.installed_library(source.metadata.target)
     with terminal.progress():
-        log.info("Building the engine with %s", library)
-        half = source.metadata.precision == "fp16"
-        engine = engines.build_engine(source.data, library, half=half, tf32=tf32)
-    stored.write_engine(output, stored.StoredModel(engine, source.metadata, library))
-    size = f"{len(engine) / 1e6:.1f} MB"
-    terminal.say(f"wrote {output} ({size}) and {stored.sidecar(output)}, with {library}")
+        engine = engines.build_from(source, backend, tf32=tf32)
+    stored.write_engine(output, engine)
+    size = f"{len(engine.data) / 1e6:.1f} MB"
+    terminal.say(f"wrote {output} ({size}) and {stored.sidecar(output)}, with {engine.library}")
+
+
+def inspect(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="Any ONNX file.")],
+    target: Annotated[
+        str | None, typer.Option(help="By default the model's own, or else portable.")
+    ] = None,
+    version: Annotated[str | None, typer.Option(help="The target's release, such as 10.3.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's inputs and outputs, and everything that a target would refuse."""
+    from detc.compiler import inspection
+    from detc.runtime.stored import read_onnx
+
+    found = inspection.inspect(read_onnx(model), target, version)
+    terminal.report(found, as_json=as_json)
+    if found.blockers:
+        raise typer.Exit(Status.FAILED)

@@ -51,6 +51,13 @@ def say_json(data: Any) -> None:
     print(json.dumps(finite, indent=2), flush=True)
 
 
+def report(result: Any, *, as_json: bool) -> None:
+    if as_json:
+        say_json(result.to_dict())
+    else:
+        say(result)
+
+
 @contextmanager
 def progress() -> Iterator[None]:
     """Shows what detc logs as it works: on one changing line in a terminal, else line by line."""

@@ -71,10 +71,8 @@ def _resample(op: Ops, heatmaps: Value, ys: Value, xs: Value, down: Value, acros
     *lead, last = range(len(right.shape))
     values = left @ heatmaps @ right.transpose(*lead[:-1], last, lead[-1])
     ones = [1] * (len(ys.shape) - 1)
-    inside = (ys < down.reshape(-1, *ones))[..., None] & (xs < across.reshape(-1, *ones))[
-        ..., None, :
-    ]
-    return keep_where(op, inside, values)
+    rows, columns = ys < down.reshape(-1, *ones), xs < across.reshape(-1, *ones)
+    return keep_where(op, rows[..., None] & columns[..., None, :], values)
 
 
 def _cubic_weights(op: Ops, at: Value, pixels: Value, padded: int) -> Value:

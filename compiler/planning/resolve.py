@@ -15,7 +15,7 @@ from detc.compiler.planning.probe import probe
 from detc.compiler.spec import references
 from detc.compiler.spec.rules import OPTIONAL_STEPS, lacks
 from detc.compiler.spec.spec import Spec
-from detc.compiler.targets.catalog import TARGETS
+from detc.compiler.targets.catalog import release
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def resolve(written: Spec, loaded: Loaded) -> Plan:
         message = "label 0 is this model's background, which it never reports"
         raise spec.error("postprocess.only.classes", message, "remove it")
     spec = defaults.fill(spec, family.settle(spec, model, geometry, shapes))
-    target = TARGETS[spec["export.target"]].at(spec["export.version"])
+    target = release(spec["export.target"], spec["export.version"])
     return Plan(
         written, spec, model, family, form, geometry, shapes, names, only, target, loaded.warnings
     )

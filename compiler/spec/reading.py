@@ -26,9 +26,12 @@ MAX_EXTEND_DEPTH = 32
 
 def read_spec(path: PathLike, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
     """Raises one `SpecError` with all that is wrong. `live`: the caller brings the model."""
-    source = _source(Path(path))
+    return parse_spec(_source(Path(path)), overrides, live=live)
+
+
+def parse_spec(source: Source, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
     found: list[Diagnostic] = []
-    entries = _entries(source, (Path(path).resolve(),), found)
+    entries = _entries(source, (Path(source.name).resolve(),), found)
     for override in overrides:
         entries = merge(entries, bind_override(override, found))
     spans = {"": Span(source, 0, 0)} | {key: entry.span for key, entry in entries.items()}

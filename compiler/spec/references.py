@@ -37,12 +37,17 @@ def weights(spec: Spec) -> Weights | None:
         return RandomWeights()
     if re.fullmatch(r"DEFAULT|COCO_(V[0-9]+|LEGACY)", written.upper()):
         return NamedWeights(written.upper())
-    if hub := re.fullmatch(r"hf://([^/]+/[^/]+)/(.+)", written):
-        return HubFile(hub[1], hub[2])
+    if hub := hub_file(written):
+        return hub
     if "://" in written:
         hint = 'download the file first, or write "hf://owner/repo/file"'
         raise spec.error("model.weights", "weights cannot come from this address", hint)
     return spec.path("model.weights")
+
+
+def hub_file(written: str) -> HubFile | None:
+    parts = re.fullmatch(r"hf://([^/]+/[^/]+)/(.+)", written)
+    return HubFile(parts[1], parts[2]) if parts else None
 
 
 def factory(spec: Spec) -> tuple[Path | str, str] | None:

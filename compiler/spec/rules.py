@@ -6,7 +6,7 @@ from pathlib import Path
 from detc.compiler.errors import SpecError
 from detc.compiler.spec import references, vocabulary
 from detc.compiler.spec.spec import Spec
-from detc.compiler.targets.catalog import TARGETS
+from detc.compiler.targets.catalog import release
 from detc.grammar.diagnostics import Diagnostic, suggest
 from detc.runtime.errors import DetcError
 
@@ -145,7 +145,7 @@ def _crop(spec: Spec) -> Problems:
 def _target(spec: Spec) -> Problems:
     export = spec.settings.export
     try:
-        target = TARGETS[export.target].at(export.version)
+        target = release(export.target, export.version)
     except DetcError as error:
         yield spec.problem("export.version", str(error))
         return

@@ -2,6 +2,8 @@
 
 from detc.compiler.targets import onnxruntime, openvino, tensorrt
 from detc.compiler.targets.target import Lowering, Release, Target
+from detc.grammar.diagnostics import suggest
+from detc.runtime.errors import DetcError
 
 # Spelled out, because a target that is added later must never narrow it.
 _PORTABLE_RULES = (
@@ -24,3 +26,9 @@ TARGETS = {
         openvino.OPENVINO,
     )
 }
+
+
+def release(name: str, version: str | None = None) -> Release:
+    if name not in TARGETS:
+        raise DetcError(f"there is no target `{name}`: {suggest(name, TARGETS)}")
+    return TARGETS[name].at(version)

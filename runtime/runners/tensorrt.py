@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detc.runtime.engines import build_engine, logger_for
+from detc.runtime.engines import build_from, logger_for
 from detc.runtime.errors import DetcError, first_line
 from detc.runtime.inputs import Tensors
 from detc.runtime.libraries import require
@@ -46,8 +46,7 @@ class EngineRunner:
         self._cuda = cuda = Cuda()
         self._cleanup = ExitStack()
         weakref.finalize(self, self._cleanup.close)
-        half = model.metadata.precision == "fp16"
-        plan = model.data if model.library else build_engine(model.data, library, half=half)
+        plan = (model if model.library else build_from(model, library)).data
         logger = logger_for(library)
         logger.errors.clear()
         self._runtime = trt.Runtime(logger)

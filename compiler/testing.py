@@ -1,0 +1,58 @@
+"""Assertions for users' own tests. Each takes what `compile` returned, or an ONNX file's path."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from detc.compiler.api import verify
+from detc.compiler.compiled import Compiled
+from detc.compiler.inspection import describe, inspect
+from detc.compiler.verification.report import Report
+from detc.runtime import engines, stored
+from detc.runtime.errors import EngineError
+from detc.runtime.files import PathLike
+
+if TYPE_CHECKING:
+    import onnx
+    from torch import nn
+
+__all__ = ["assert_builds", "assert_legal", "assert_matches", "assert_static"]
+
+
+def assert_static(model: Compiled | PathLike) -> None:
+    """Every tensor has a fixed shape, and no op's shape depends on the picture."""
+    __tracebackhide__ = True
+    if found := inspect(_proto(model)).dynamic:
+        raise AssertionError("\n".join(["the model is not static:", *describe(found)]))
+
+
+def assert_legal(
+    model: Compiled | PathLike, target: str | None = None, version: str | None = None
+) -> None:
+    """The model breaks none of the target's rules. By default, that is its own target."""
+    __tracebackhide__ = True
+    found = inspect(_proto(model), target, version)
+    if found.blockers:
+        lines = [f"{found.target} would refuse the model:", *describe(found.blockers)]
+        raise AssertionError("\n".join(lines))
+
+
+def assert_builds(model: Compiled | PathLike, backend: str | None = None) -> None:
+    """`tensorrt` or `tensorrt_rtx` builds an engine. The second needs no GPU for that."""
+    __tracebackhide__ = True
+    try:
+        engines.build_from(stored.from_proto(_proto(model)), backend)
+    except EngineError as error:
+        raise AssertionError(str(error)) from None
+
+
+def assert_matches(spec: PathLike, model: nn.Module | None = None, **options: Any) -> Report:
+    """`verify`, with the same arguments, says "verified". Nothing to compare is a failure."""
+    __tracebackhide__ = True
+    if not (report := verify(spec, model, **options)):
+        raise AssertionError(str(report))
+    return report
+
+
+def _proto(model: Compiled | PathLike) -> onnx.ModelProto:
+    return model.proto if isinstance(model, Compiled) else stored.read_onnx(model)

@@ -1,0 +1,55 @@
+import hashlib
+import os
+
+# Before any import that reads them. Each worker has one core.
+os.environ |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=40, derandomize=True, **_COMMON)
+settings.register_profile("long", max_examples=2000, **_COMMON)
+settings.load_profile("quick")
+
+pytest.register_assert_rewrite("support")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-snapshots", action="store_true", help="rewrite the snapshots")
+
+
+@pytest.fixture
+def snapshot(request):
+    """Compares text with a committed file."""
+
+    def compare(path, text):
+        if request.config.getoption("--update-snapshots"):
+            path.write_text(text, encoding="utf-8")
+        assert text == path.read_text(encoding="utf-8")
+
+    return compare
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_exports():
+    """torch's exporter is most of a compile, and many specs lead to the same learned layers."""
+    from detc.compiler.loading.state import weights_hash
+    from detc.compiler.lowering import layers
+
+    export, graphs = layers._export, {}
+
+    def remembered(step, module, inputs):
+        if sum(weight.numel() for weight in module.parameters()) > 2e6:
+            return export(step, module, inputs)
+        text = f"{step} {module!r} {weights_hash(module)} {[value.shape for value in inputs]}"
+        key = hashlib.sha256(text.encode()).digest()
+        if key not in graphs:
+            graphs[key] = export(step, module, inputs)
+        return graphs[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layers, "_export", remembered)
+        yield
