@@ -53,3 +53,10 @@ def shared_exports():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layers, "_export", remembered)
         yield
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

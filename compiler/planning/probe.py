@@ -57,5 +57,8 @@ def _refusal(spec: Spec, model: nn.Module, canvas: Size, error: Exception) -> Ex
     if stem is not None and stem.in_channels != spec["input.channels"]:
         message = f"the model takes {stem.in_channels} channels"
         return spec.error("input.channels", message, f"set `channels = {stem.in_channels}`")
+    if "DataDependent" in type(error).__name__ or "DynamicOutputShape" in type(error).__name__:
+        message = "a shape or a branch in the model's layers depends on the pixels"
+        return spec.error("model", message, "a static graph cannot hold that")
     message = f"the model does not run at a fixed {canvas[0]}x{canvas[1]}: {first_line(error)}"
     return spec.error("preprocess.resize", message, "check the size that its backbone needs")

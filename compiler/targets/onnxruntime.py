@@ -49,7 +49,7 @@ RULES_CUDA: tuple[Rule, ...] = (
     rules.Refuse(
         ["If", "Loop", "Scan"],
         "cannot be captured in a CUDA graph",
-        source="onnxruntime, the CUDA provider's guide to CUDA graphs",
+        source="onnxruntime, pull request 9978, which added CUDA graphs",
     ),
 )
 

@@ -10,6 +10,7 @@ _DOC_8 = "onnx-tensorrt 8.6-GA, docs/operators.md"
 _DOC_10 = "onnx-tensorrt 10.1-GA, docs/operators.md"
 _DOC_10_15 = "onnx-tensorrt for TensorRT 10.15, docs/operators.md"
 _PARSER_8 = "onnx-tensorrt 8.6-GA, builtin_op_importers.cpp"
+_PARSER_10 = "onnx-tensorrt 10.1-GA, onnxOpImporters.cpp"
 _HEADER = "TensorRT, include/NvInfer.h"
 _TRIED = "the TensorRT-RTX 1.7 builder, compared in tests/targets"
 
@@ -58,20 +59,20 @@ _COMMON: tuple[Rule, ...] = (
     rules.StandardDomain(source=_DOC_10),
     rules.TopK(MAX_TOP_K, last_axes=4, source=_HEADER),
     rules.TensorSize(2**31 - 1, max_rank=8, source=_HEADER),
-    rules.LinearResize(last_axes=3, source=_HEADER),
+    rules.LinearResize(last_axes=3, source=_PARSER_8),
     rules.Uint8AtEdges(source=_DOC_10),
     rules.Attribute("TopK", "sorted", (1,), source=_DOC_10),
     rules.Attribute("Resize", "antialias", (0,), source=_DOC_10),
     rules.Attribute("ScatterND", "reduction", ("none",), source=_DOC_10),
     rules.Attribute("MaxPool", "dilations", (1,), source=_DOC_10),
     rules.Attribute("AveragePool", "dilations", (1,), source=_DOC_10),
-    rules.Attribute("ScatterElements", "reduction", ("none",), source=_TRIED),
+    rules.Attribute("ScatterElements", "reduction", ("none",), source=_PARSER_10),
     rules.ConstantInput(_REDUCTIONS.split(), 1, "axes", source=_DOC_10),
     rules.ConstantInput(["CumSum"], 1, "axis", source=_DOC_10),
 )
 _TENSORRT: tuple[Rule, ...] = (
     *_COMMON,
-    rules.Refuse(["RoiAlign", "DeformConv"], "needs a plugin", source=_PARSER_8),
+    rules.Refuse(["RoiAlign", "DeformConv"], "needs a plugin", source=_PARSER_10),
     rules.Attribute("Resize", "mode", ("nearest", "linear"), source=_DOC_10),
 )
 _CONSTANT_AXES = rules.ConstantInput(["Squeeze", "Unsqueeze"], 1, "axes", source=_DOC_10)
@@ -79,7 +80,7 @@ _CONSTANT_AXES = rules.ConstantInput(["Squeeze", "Unsqueeze"], 1, "axes", source
 RULES_8: tuple[Rule, ...] = (
     rules.Operators(_OPS_8, source=_DOC_8),
     rules.NarrowIntegers(source=_DOC_8),
-    rules.NoFunctions(source=_PARSER_8),
+    rules.NoFunctions(source="onnx-tensorrt, ModelImporter.cpp, where 10.0-GA adds them"),
     _CONSTANT_AXES,
     *_TENSORRT,
 )

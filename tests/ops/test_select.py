@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+import torch
+
+from detc.compiler.ops.select import DEAD, above, take, top_k
+from support.graphs import LOWERINGS, evaluate, floats
+
+
+@pytest.mark.parametrize("target", LOWERINGS)
+@pytest.mark.parametrize("k", [1, 3840, 3841, 8000, 20_000])
+def test_top_k_past_the_targets_limit_and_past_the_axis(target, k):
+    scores = floats(np.random.default_rng(0).integers(0, 500, (2, 9000)))  # many ties
+    scores[1, 100:] = DEAD
+    best, rows = evaluate(lambda op, x: top_k(op, x, k), scores, target=target)
+    np.testing.assert_array_equal(best, torch.from_numpy(scores).topk(min(k, 9000)).values)
+    np.testing.assert_array_equal(np.take_along_axis(scores, rows, 1), best)
+    assert all(len(set(own)) == len(own) for own in rows.tolist())
+
+
+@pytest.mark.parametrize(("threshold", "kept"), [(0.5, [2, 4]), (None, [0, 1, 2, 4])])
+def test_a_threshold_is_strict_and_drops_nan(threshold, kept):
+    scores = evaluate(lambda op, x: above(op, x, threshold), floats([0, 0.5, 0.6, np.nan, np.inf]))
+    assert np.flatnonzero(scores > DEAD).tolist() == kept
+
+
+def test_each_picture_takes_its_own_rows():
+    rows, picks = floats(np.arange(24).reshape(2, 4, 3)), np.array([[3, 0], [1, 1]], np.int32)
+    np.testing.assert_array_equal(evaluate(take, rows, picks), [rows[0, [3, 0]], rows[1, [1, 1]]])
