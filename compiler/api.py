@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from detc.compiler.planning.plan import Plan
+    from detc.compiler.verification.datasets import Material
     from detc.runtime.pictures import Picture
     from detc.runtime.stored import StoredModel
 
@@ -42,14 +43,17 @@ def verify(
     compiled: Compiled | PathLike | None = None,
     images: PathLike | Iterable[Picture] | None = None,
     backend: str | None = None,
+    annotations: PathLike | None = None,
+    predictions: PathLike | None = None,
     overrides: Sequence[str] = (),
 ) -> Report:
     """Compares a compiled model with torchvision, on a folder or a list of pictures.
 
     Without `compiled` the spec is compiled first. Without `images`, its `verify` block names them.
+    COCO `annotations` add AP. Saved `predictions`, as COCO results, check the spec itself.
     """
     job = Job(spec, model, overrides)
-    return job.verify(compiled, job.pictures(images), backend)
+    return job.verify(compiled, job.material(images, annotations, predictions), backend)
 
 
 def _warn(warning: Diagnostic) -> None:
@@ -87,7 +91,22 @@ class Job:
 
         return compile_plan(plan)
 
-    def pictures(self, images: PathLike | Iterable[Picture] | None) -> list[Picture]:
+    def material(
+        self,
+        images: PathLike | Iterable[Picture] | None,
+        annotations: PathLike | None = None,
+        predictions: PathLike | None = None,
+    ) -> Material:
+        """Read before the long work, so that a bad file is found at once."""
+        from detc.compiler.verification.datasets import Annotations, Material, Predictions
+
+        return Material(
+            self._pictures(images),
+            None if annotations is None else Annotations(annotations),
+            None if predictions is None else Predictions(predictions),
+        )
+
+    def _pictures(self, images: PathLike | Iterable[Picture] | None) -> list[Picture]:
         from detc.runtime.pictures import find_pictures
 
         if isinstance(images, str | os.PathLike):
@@ -103,13 +122,13 @@ class Job:
             raise self.spec.error("verify.images", str(error)) from None
 
     def verify(
-        self, compiled: Compiled | PathLike | None, pictures: list[Picture], backend: str | None
+        self, compiled: Compiled | PathLike | None, material: Material, backend: str | None
     ) -> Report:
         model = _stored(self.compile() if compiled is None else compiled)
         plan = self.plan()
         from detc.compiler.verification.verifier import verify_model
 
-        return verify_model(plan, model, pictures, backend)
+        return verify_model(plan, model, material, backend)
 
 
 def _stored(compiled: Compiled | PathLike) -> StoredModel:

@@ -21,6 +21,7 @@ def describe(plan: Plan) -> Metadata:
         target=plan.target.target,
         target_version=plan.target.version or None,
         precision=plan.spec["export.precision"],
+        outputs=plan.spec["export.outputs"],
         input=plan.input,
         crop=plan.geometry.region if plan.spec.uses("preprocess.crop") else None,
         masks=plan.mask_format,

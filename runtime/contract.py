@@ -12,6 +12,7 @@ CLASSES = "detection_classes"
 MASKS = "detection_masks"
 KEYPOINTS = "detection_keypoints"
 KEYPOINT_SCORES = "detection_keypoint_scores"
+PACKED = "detections"
 LIMITS_HIT = "limits_hit"
 
 

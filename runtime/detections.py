@@ -49,6 +49,19 @@ class Detections:
         return pasted
 
 
+def canonical(outputs: Tensors) -> Tensors:
+    """Any form of `outputs`, as the default one."""
+    outputs = dict(outputs)
+    if (rows := outputs.pop(contract.PACKED, None)) is not None:
+        outputs[contract.COUNT] = rows.any(axis=2).sum(axis=1, keepdims=True)
+        parts = (rows[..., :4], rows[..., 4], rows[..., 5])
+        outputs |= zip((contract.BOXES, contract.SCORES, contract.CLASSES), parts, strict=True)
+    outputs[contract.CLASSES] = outputs[contract.CLASSES].astype(np.int32, copy=False)
+    # The copy of a model in a DeepStream package has lost this output.
+    outputs.setdefault(contract.LIMITS_HIT, np.zeros_like(outputs[contract.COUNT]))
+    return outputs
+
+
 def unpack(outputs: Tensors, row: int, metadata: Metadata, size: tuple[int, int]) -> Detections:
     """A row of the batch, in the pixels that the model saw: a picture of this size."""
     count = int(outputs[contract.COUNT][row, 0])

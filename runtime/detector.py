@@ -12,7 +12,7 @@ from PIL import Image
 
 from detc.runtime.contract import advice
 from detc.runtime.detections import Detections as Detections
-from detc.runtime.detections import restore, unpack
+from detc.runtime.detections import canonical, restore, unpack
 from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.files import PathLike
 from detc.runtime.inputs import Fit, Fitted, fit_picture, pack
@@ -59,7 +59,7 @@ class Detector:
     def _detect(self, batch: list[Fitted]) -> list[Detections]:
         feeds = pack(batch, self._metadata.input)
         with self._lock:  # a runner reuses its buffers
-            outputs = self._runner.run(feeds)
+            outputs = canonical(self._runner.run(feeds))
             found = [
                 unpack(outputs, row, self._metadata, picture.pixels.shape[:2])
                 for row, picture in enumerate(batch)

@@ -104,6 +104,8 @@ def _describe(error: Any) -> str:
 
 def _explain(library: str, errors: list[str]) -> str:
     lines = [f"{library} refused the model"]
+    # TensorRT-RTX builds without a driver, but complains of that too whenever a build fails.
+    errors = [error for error in errors if "cudaError 35" not in error] or errors
     for error in list(dict.fromkeys(errors))[:10]:
         step = _NODE.search(error)
         lines.append(f"  in step `{step[1]}`, {error.strip()}" if step else f"  {error.strip()}")

@@ -6,7 +6,11 @@ from typing import Any
 
 from detc.runtime.errors import DetcError, first_line
 
-_PACKAGES = {"tensorrt_rtx": "tensorrt-rtx", "cuda.bindings.runtime": "cuda-bindings"}
+_PACKAGES = {
+    "tensorrt_rtx": "tensorrt-rtx",
+    "cuda.bindings.runtime": "cuda-bindings",
+    "pycocotools.mask": "pycocotools",
+}
 
 
 def require(module: str) -> Any:

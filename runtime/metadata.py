@@ -63,6 +63,7 @@ class Metadata(_Record):
     target: str
     target_version: str | None
     precision: str
+    outputs: Literal["default", "packed", "deepstream"]
     input: InputFormat
     crop: Region | None
     masks: MaskFormat | None

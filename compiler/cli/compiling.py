@@ -80,7 +80,7 @@ def compile(
     job = Job(spec, overrides=overrides or [], warn=terminal.complain)
     output = output or Path(f"{spec.stem}.onnx")
     files.require_writable(output, inputs=[spec, references.weights(job.spec)])
-    pictures = job.pictures(images) if then_verify or images else None
+    material = job.material(images) if then_verify or images else None
     with terminal.progress():
         compiled = job.compile()
         compiled.save(output)
@@ -88,9 +88,9 @@ def compile(
         size = f"{output.stat().st_size / 1e6:.1f} MB"
         terminal.say(f"wrote {output} ({size}): static, and legal for {job.plan().target}")
     report = None
-    if pictures is not None:
+    if material is not None:
         with terminal.progress():
-            report = job.verify(compiled, pictures, None)
+            report = job.verify(compiled, material, None)
     if as_json:
         terminal.say_json(
             {"model": str(output), "verify": None if report is None else report.to_dict()}
@@ -106,17 +106,33 @@ def verify(
     ] = None,
     images: Images = None,
     backend: Backend = None,
+    annotations: Annotated[
+        Path | None, typer.Option(metavar="COCO.json", help="Also measure AP against these labels.")
+    ] = None,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="RESULTS.json", help="Also check the spec against your saved results."
+        ),
+    ] = None,
+    page: Annotated[
+        Path | None, typer.Option("--report", metavar="R.html", help="Write the report as a page.")
+    ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare a compiled model's detections with torchvision's."""
     job = Job(spec, overrides=overrides or [], warn=terminal.complain)
-    pictures = job.pictures(images)
+    material = job.material(images, annotations, predictions)
+    if page:
+        inputs = [spec, model, annotations, predictions, references.weights(job.spec)]
+        files.require_writable(page, inputs)
     with terminal.progress():
-        report = job.verify(model, pictures, backend)
-    if as_json:
-        terminal.say_json(report.to_dict())
-    _conclude(report, shown=as_json)
+        report = job.verify(model, material, backend)
+    terminal.report(report, as_json=as_json)
+    if page:
+        files.write_atomically(page, report.to_html().encode())
+    _conclude(report, shown=True)
 
 
 def _conclude(report: Report, *, shown: bool) -> None:

@@ -72,5 +72,4 @@ class Pooling:
             pooled, short = roi_align(op, self._pyramids[names], boxes, pooler)
         if pooler.adaptive:
             self._scene.flag(Limit.ROI_SAMPLES, short)
-        op.tap(f"pooled.{head}", pooled)
         return pooled

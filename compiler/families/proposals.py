@@ -10,7 +10,16 @@ from detc.compiler.lowering.layers import run_layers
 from detc.compiler.lowering.stages import Scene
 from detc.compiler.ops.boxes import clip_boxes, decode_boxes, large_enough
 from detc.compiler.ops.nms import nms
-from detc.compiler.ops.select import DEAD, above, extend, keep_where, take, top_k, zero_unless
+from detc.compiler.ops.select import (
+    DEAD,
+    above,
+    extend,
+    keep_where,
+    shuffled_top_k,
+    take,
+    top_k,
+    zero_unless,
+)
 from detc.compiler.planning.plan import Plan
 from detc.runtime.contract import Limit
 
@@ -40,11 +49,13 @@ def propose(op: Ops, plan: Plan, scene: Scene) -> tuple[Value, Value]:
             alive = alive & (op.Sigmoid(logits) >= threshold)
         logits = keep_where(op, alive, logits)
     with op.step("proposals.nms"):
-        boxes = boxes.reshape(batch * levels, -1, 4)
+        logits = logits.reshape(batch * levels, -1)
+        logits, order = shuffled_top_k(op, logits, logits.shape[1])
+        boxes = take(op, boxes.reshape(batch * levels, -1, 4), order)
         kept = nms(
             op,
             boxes,
-            logits.reshape(batch * levels, -1),
+            logits,
             None,
             iou=spec["proposals.nms.iou"],
             rounds=spec["proposals.nms.rounds"],

@@ -96,9 +96,9 @@ def _boxes(op: Ops, plan: Plan, scene: Scene, pool: poolers.Pooling) -> Detectio
     batch, count = proposed.shape
     with op.step("model.box_head"):
         head = nn.Sequential(heads.box_head, heads.box_predictor)
-        logits, offsets = scene.checked(
-            op, *run_layers(op, plan, head, _call, pool("box", proposals))
-        )
+        pooled = pool("box", proposals)
+        logits, offsets = scene.checked(op, *run_layers(op, plan, head, _call, pooled))
+        op.tap("pooled.box", pooled)
         op.tap("head.logits", logits)
         op.tap("head.offsets", offsets)
     labels = op.constant(wanted_labels(plan), op.index_type)

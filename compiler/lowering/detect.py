@@ -39,12 +39,13 @@ def detect(
         kept = nms(op, boxes, best, classes, iou=iou, rounds=rounds, limit=limit)
         scene.flag(Limit.DETECTION_ROUNDS, kept.doubt > DEAD)
         passed = (scores > DEAD).to(FLOAT).sum(1)
-        op.tap("candidates.passed", passed)
     with op.step("postprocess.limit"):
         final, rows = extend(op, kept.scores, limit, DEAD), extend(op, kept.rows, limit)
         alive = final > DEAD
         # What was cut away ranks below every candidate, so it matters only if a slot is left.
         scene.flag(Limit.CANDIDATES, (passed > best.shape[1]) & ~alive[:, -1:])
         picked = zero_unless(op, alive, take(op, boxes, rows))
-        op.tap("detections.boxes", picked)
-        return Detections(alive, picked, final, take(op, classes, rows))
+        found = Detections(alive, picked, final, take(op, classes, rows))
+    for name in ("boxes", "scores", "classes"):
+        op.tap(f"detections.{name}", getattr(found, name))
+    return found

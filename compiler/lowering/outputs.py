@@ -23,14 +23,10 @@ def add_outputs(op: Ops, plan: Plan, scene: Scene, found: Detections) -> None:
         return points + origin if origin.any() else points
 
     boxes = found.boxes * ratio
-    op.output(contract.COUNT, alive.to(INT32).sum(1))
-    op.output(contract.BOXES, zero_unless(op, alive, in_frame(boxes)))
-    op.output(contract.SCORES, zero_unless(op, alive, found.scores))
-    op.output(contract.CLASSES, zero_unless(op, alive, found.classes.to(INT32)))
+    _rows(op, plan.spec["export.outputs"], alive, in_frame(boxes), found)
     if found.masks is not None:
         with op.step("postprocess.masks"):
             masks = zero_unless(op, alive, found.masks)
-            op.tap("masks", masks)
             op.output(contract.MASKS, _masks(op, plan, scene, masks, boxes))
     if found.keypoints is not None:
         points, scores = found.keypoints
@@ -40,6 +36,18 @@ def add_outputs(op: Ops, plan: Plan, scene: Scene, found: Detections) -> None:
         op.output(contract.KEYPOINT_SCORES, zero_unless(op, alive, scores))
     bits = [hit.to(INT32) * int(limit) for limit, hit in sorted(scene.limits.items())]
     op.output(contract.LIMITS_HIT, op.Concat(*bits, axis=1).sum(1))
+
+
+def _rows(op: Ops, form: str, alive: Value, boxes: Value, found: Detections) -> None:
+    classes = found.classes.to(INT32 if form == "default" else FLOAT)
+    if form == "packed":
+        rows = op.Concat(boxes, found.scores[..., None], classes[..., None], axis=2)
+        op.output(contract.PACKED, zero_unless(op, alive, rows))
+        return
+    op.output(contract.COUNT, alive.to(INT32).sum(1))
+    op.output(contract.BOXES, zero_unless(op, alive, boxes))
+    op.output(contract.SCORES, zero_unless(op, alive, found.scores))
+    op.output(contract.CLASSES, zero_unless(op, alive, classes))
 
 
 def _masks(op: Ops, plan: Plan, scene: Scene, masks: Value, boxes: Value) -> Value:

@@ -10,7 +10,9 @@ import numpy as np
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.ops.select import keep_where, take, top_k, unravel
 
-PEAKS = 3
+PEAKS = 6
+_DENSITY = 2
+"""Coarse pixels for each cell of the heatmap."""
 _SHARPNESS = -0.75
 """The constant of torch's cubic kernel."""
 _MARGIN = 2
@@ -19,7 +21,7 @@ _MARGIN = 2
 def find_keypoints(op: Ops, heatmaps: Value, boxes: Value, *, longest: int) -> tuple[Value, Value]:
     """[N,P,H,W] in [N,4] boxes of at most `longest` pixels -> [N,P,2] positions, [N,P] scores."""
     count, points, height, width = heatmaps.shape
-    coarse = min(2 * max(height, width), longest)
+    coarse = min(_DENSITY * max(height, width), longest)
     reach = -(-longest // coarse) + 1
     heatmaps = _repeat_edges(op, heatmaps)
     size = op.Max(boxes[:, 2:] - boxes[:, :2], 1)

@@ -36,6 +36,18 @@ def top_k(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:
     return op.Concat(best, more[0], axis=axis), op.Concat(indices, more[1], axis=axis)
 
 
+def shuffled_top_k(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:
+    """`top_k` of [B,N], with equal scores in a fixed but scattered order.
+
+    A flat picture gives rows of tied neighbours. In raster order each suppresses the next, and
+    NMS would need a round for every one. Scattered, the chains are only a few boxes long.
+    """
+    order = np.random.RandomState(0).permutation(scores.shape[1])  # a stream that never changes
+    rows = op.constant(order, op.index_type)
+    best, picked = top_k(op, op.Gather(scores, rows, axis=1), k)
+    return best, op.Gather(rows, picked)
+
+
 def take(op: Ops, rows: Value, indices: Value) -> Value:
     """[B or 1, N, ...] at each picture's own [B,K] indices -> [B,K,...]."""
     batch, count, *rest = rows.shape

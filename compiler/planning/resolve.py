@@ -13,7 +13,7 @@ from detc.compiler.planning.geometry import input_format, resolve_geometry
 from detc.compiler.planning.plan import Plan
 from detc.compiler.planning.probe import probe
 from detc.compiler.spec import references
-from detc.compiler.spec.rules import OPTIONAL_STEPS, lacks
+from detc.compiler.spec.rules import OPTIONAL_STEPS, lacks, unfit_heads
 from detc.compiler.spec.spec import Spec
 from detc.compiler.targets.catalog import release
 
@@ -23,9 +23,7 @@ log = logging.getLogger(__name__)
 def resolve(written: Spec, loaded: Loaded) -> Plan:
     log.info("Planning")
     model, family = loaded.model, family_of(loaded.model)
-    missing = [s for s in OPTIONAL_STEPS if written.uses(s) and s not in family.steps(model)]
-    if missing:
-        raise SpecError(*(lacks(written, step, type(model).__name__) for step in missing))
+    _check_steps(written, family.steps(model), type(model).__name__)
     _check_weights(written, model)
 
     form = input_format(written)
@@ -44,6 +42,12 @@ def resolve(written: Spec, loaded: Loaded) -> Plan:
     return Plan(
         written, spec, model, family, form, geometry, shapes, names, only, target, loaded.warnings
     )
+
+
+def _check_steps(spec: Spec, steps: set[str], model: str) -> None:
+    missing = (step for step in OPTIONAL_STEPS if spec.uses(step) and step not in steps)
+    if problems := [*(lacks(spec, step, model) for step in missing), *unfit_heads(spec, steps)]:
+        raise SpecError(*problems)
 
 
 def _check_weights(spec: Spec, model: nn.Module) -> None:

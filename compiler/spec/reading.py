@@ -86,6 +86,8 @@ def _base(
 def _validate(entries: Entries, found: list[Diagnostic]) -> tuple[Settings, set[str]]:
     """The settings without their bad values, so that checking can go on, and those values' keys."""
     values = {key: entry.value for key, entry in entries.items() if entry.value is not None}
+    if str(values.get("export.outputs")).lower() == "deepstream":
+        values = {"input.dtype": "float32", "input.layout": "nchw"} | values
     try:
         return Settings.model_validate(nest(values)), set()
     except ValidationError as error:

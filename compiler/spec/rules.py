@@ -37,6 +37,7 @@ def check_rules(spec: Spec, refused: set[str], *, misnamed: bool, live: bool) ->
         (_model, not misnamed and not live),
         (_files, not live),
         (_steps, not live),
+        (_outputs, not live),
         (_classes, True),
         (_channels, not {"input.channels", "input.dtype"} & refused),
         (_crop, True),
@@ -103,6 +104,22 @@ def _steps(spec: Spec) -> Problems:
     for step, owners in OPTIONAL_STEPS.items():
         if architecture and spec.uses(step) and not architecture.startswith(owners):
             yield lacks(spec, step, architecture)
+
+
+def _outputs(spec: Spec) -> Problems:
+    architecture = spec.settings.model.architecture or ""
+    own = {step for step, owners in OPTIONAL_STEPS.items() if architecture.startswith(owners)}
+    return unfit_heads(spec, own)
+
+
+def unfit_heads(spec: Spec, steps: set[str]) -> Problems:
+    """Only the default outputs have a place for masks and keypoints."""
+    form = spec["export.outputs"]
+    for step in ("postprocess.masks", "postprocess.keypoints") if form != "default" else ():
+        if step in steps and not spec.is_off(step):
+            name = vocabulary.leaf(step)
+            hint = f"add `{name}(off)` to `postprocess`"
+            yield spec.problem("export.outputs", f"`{form}` has no place for {name}", hint)
 
 
 def lacks(spec: Spec, step: str, model: str) -> Diagnostic:

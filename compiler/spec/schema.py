@@ -217,7 +217,7 @@ class Export(Block):
     ] = None
     precision: Annotated[Literal["fp32", "fp16"], AnyCase] = "fp32"
     opset: Annotated[int, Between(17, 99)] = 17
-    outputs: Annotated[Literal["default"], AnyCase] = "default"
+    outputs: Annotated[Literal["default", "packed", "deepstream"], AnyCase] = "default"
     forbid: Annotated[list[Name], Expect("a list of ONNX op types")] = []
 
 
@@ -227,6 +227,8 @@ class Verify(Block):
     score_tolerance: Positive | None = None
     mask_tolerance: Positive | None = None
     keypoint_tolerance: Positive | None = None
+    mismatch_tolerance: Fraction | None = None
+    ap_tolerance: Positive | None = None
 
 
 class Settings(Section):

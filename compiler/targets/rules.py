@@ -111,16 +111,21 @@ class ConstantInput(Rule):
 
 
 @dataclass(frozen=True)
-class TopK(Rule):
-    max_k: int
+class TopKCount(Rule):
+    most: int
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        k = node.inputs[1] if node.op_type == "TopK" and len(node.inputs) > 1 else None
+        if k is not None and k.const_value and k.const_value.numpy().max(initial=0) > self.most:
+            yield f"TopK takes at most {self.most} elements"
+
+
+@dataclass(frozen=True)
+class TopKAxis(Rule):
     last_axes: int
 
     def against_node(self, node: ir.Node) -> Reasons:
-        if node.op_type != "TopK":
-            return
-        data, k = (*node.inputs, None)[:2]
-        if k is not None and k.const_value and k.const_value.numpy().item() > self.max_k:
-            yield f"TopK takes at most {self.max_k} elements"
+        data = node.inputs[0] if node.op_type == "TopK" and node.inputs else None
         if data is not None and data.shape:
             axis = node.attributes.get_int("axis", -1) % len(data.shape)
             if axis < len(data.shape) - self.last_axes:
@@ -140,20 +145,28 @@ class LinearResize(Rule):
 
 
 @dataclass(frozen=True)
-class TensorSize(Rule):
-    max_elements: int
-    max_rank: int
+class Rank(Rule):
+    most: int
 
     def against_value(self, value: ir.Value) -> Reasons:
-        if value.shape is not None and len(value.shape) > self.max_rank:
-            yield f"a tensor has more than {self.max_rank} axes"
-        if math.prod(_dims(value) or ()) > self.max_elements:
-            yield f"a tensor has more than {self.max_elements:,} elements"
+        if value.shape is not None and len(value.shape) > self.most:
+            yield f"a tensor has more than {self.most} axes"
+
+
+@dataclass(frozen=True)
+class Elements(Rule):
+    most: int
+
+    def against_value(self, value: ir.Value) -> Reasons:
+        if math.prod(_dims(value) or ()) > self.most:
+            yield f"a tensor has more than {self.most:,} elements"
 
 
 @dataclass(frozen=True)
 class Uint8AtEdges(Rule):
-    """uint8 is for inputs and outputs, one cast away from a float."""
+    """uint8 is for inputs and outputs, one cast away from one of these types."""
+
+    partners: tuple[str, ...]
 
     def against_node(self, node: ir.Node) -> Reasons:
         values = [v for v in (*node.inputs, *node.outputs) if v is not None and v.dtype]
@@ -163,7 +176,7 @@ class Uint8AtEdges(Rule):
         at_edge = all(
             v.is_graph_input() or v.is_graph_output() for v in values if str(v.dtype) == "UINT8"
         )
-        if node.op_type != "Cast" or not at_edge or types - {"UINT8", "FLOAT", "FLOAT16"}:
+        if node.op_type != "Cast" or not at_edge or types - {"UINT8", *self.partners}:
             yield "uint8 is only for inputs and outputs, cast to or from a float"
 
 

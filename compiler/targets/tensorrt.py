@@ -57,11 +57,9 @@ _OPS_10_15 = (
 
 _COMMON: tuple[Rule, ...] = (
     rules.StandardDomain(source=_DOC_10),
-    rules.TopK(MAX_TOP_K, last_axes=4, source=_HEADER),
-    rules.TensorSize(2**31 - 1, max_rank=8, source=_HEADER),
+    rules.TopKCount(MAX_TOP_K, source=_HEADER),
+    rules.Rank(8, source=_HEADER),
     rules.LinearResize(last_axes=3, source=_PARSER_8),
-    rules.Uint8AtEdges(source=_DOC_10),
-    rules.Attribute("TopK", "sorted", (1,), source=_DOC_10),
     rules.Attribute("Resize", "antialias", (0,), source=_DOC_10),
     rules.Attribute("ScatterND", "reduction", ("none",), source=_DOC_10),
     rules.Attribute("MaxPool", "dilations", (1,), source=_DOC_10),
@@ -72,6 +70,10 @@ _COMMON: tuple[Rule, ...] = (
 )
 _TENSORRT: tuple[Rule, ...] = (
     *_COMMON,
+    rules.TopKAxis(last_axes=4, source=_HEADER),
+    rules.Attribute("TopK", "sorted", (1,), source=_DOC_10),
+    rules.Elements(2**31 - 1, source=_HEADER),
+    rules.Uint8AtEdges(("FLOAT", "FLOAT16"), source=_DOC_10),
     rules.Refuse(["RoiAlign", "DeformConv"], "needs a plugin", source=_PARSER_10),
     rules.Attribute("Resize", "mode", ("nearest", "linear"), source=_DOC_10),
 )
@@ -86,8 +88,11 @@ RULES_8: tuple[Rule, ...] = (
 )
 _RULES_10 = (rules.Operators(_OPS_10, source=_DOC_10), _CONSTANT_AXES, *_TENSORRT)
 _RULES_10_15 = (rules.Operators(_OPS_10_15, source=_DOC_10_15), *_TENSORRT)
+_OPS_RTX = _OPS_10_15 | op_table("Clip", *_FLOATS_10, *_INTEGERS) | op_table("Equal")
 RULES_RTX: tuple[Rule, ...] = (
-    rules.Operators(_OPS_10_15, source=_DOC_10_15),
+    rules.Operators(_OPS_RTX, source=f"{_DOC_10_15}, and {_TRIED}"),
+    rules.Uint8AtEdges(("FLOAT", "FLOAT16", "INT32"), source=_TRIED),
+    rules.ConstantInput(["Squeeze", "Unsqueeze"], 1, "axes", source=_TRIED),
     rules.Refuse(["NonZero", "NonMaxSuppression"], "has a data-dependent shape", source=_TRIED),
     rules.Refuse(["RoiAlign", "DeformConv"], "needs a plugin", source=_TRIED),
     *_COMMON,

@@ -36,3 +36,10 @@ def replay_keypoints(
     )
     shortfall = max(score_distance(there, peaks), score_distance(scores, peaks))
     return largest((at - pixel) * pitch * trace.ratio), shortfall
+
+
+def median_distance(ours: Array, theirs: Array) -> float:
+    """[P,3] each. The median, since a single keypoint may sit on either of two near-equal peaks."""
+    if ours.shape != theirs.shape:
+        return np.inf
+    return float(np.median([largest(off) for off in (ours - theirs)[:, :2]]))

@@ -7,6 +7,8 @@ import numpy as np
 from detc.compiler.verification.reference import Array
 from detc.compiler.verification.tolerances import Distances
 
+_SAME_OBJECT = 0.5
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -19,7 +21,7 @@ class Rows:
 
     def describe(self, row: int, names: list[str]) -> str:
         label = None if self.labels is None else self.labels[row]
-        name = "a proposal" if label is None else f"`{names[label]}`"
+        name = "a proposal" if label is None else f"`{dict(enumerate(names)).get(label, label)}`"
         box = ", ".join(f"{corner:.1f}" for corner in self.boxes[row])
         return f"{name} ({self.scores[row]:.4f}) at [{box}]"
 
@@ -38,6 +40,23 @@ def match(ours: Rows, theirs: Rows, tolerances: Distances) -> dict[int, int]:
             (cost, row, other)
             for cost, other in zip((boxes + scores)[close], near[close], strict=True)
         ]
+    return _cheapest_first(options)
+
+
+def match_loosely(ours: Rows, theirs: Rows, close: dict[int, int]) -> dict[int, int]:
+    """Adds to the `close` pairs those of one class that plainly show the same object."""
+    rows = sorted(set(range(len(ours))) - set(close))
+    others = sorted(set(range(len(theirs))) - set(close.values()))
+    assert ours.labels is not None and theirs.labels is not None
+    overlap = np.nan_to_num(iou(ours.boxes[rows], theirs.boxes[others]))
+    overlap *= ours.labels[rows][:, None] == theirs.labels[others]
+    options = [
+        (-overlap[i, j], rows[i], others[j]) for i, j in np.argwhere(overlap >= _SAME_OBJECT)
+    ]
+    return dict(sorted((close | _cheapest_first(options)).items()))
+
+
+def _cheapest_first(options: list[tuple[float, int, int]]) -> dict[int, int]:
     pairs: dict[int, int] = {}
     taken: set[int] = set()
     for _, row, other in sorted(options):

@@ -1,13 +1,17 @@
 """The torchvision model's own `forward`, with what the spec wrote set on it."""
 
 import copy
+import threading
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torchvision.ops import boxes as box_ops
 
 from detc.compiler.planning import knobs
 from detc.compiler.planning.plan import Plan
@@ -17,10 +21,22 @@ from detc.runtime.pictures import Pixels
 Array = NDArray[Any]
 
 
+@dataclass(frozen=True)
+class Suppression:
+    """One call of torchvision's NMS."""
+
+    boxes: Array
+    scores: Array
+    groups: Array
+    iou: float
+    kept: Array
+
+
 @dataclass
 class Trace:
     """One picture's result, and the tensors on the way to it."""
 
+    frame: tuple[int, int]
     source: tuple[int, int]
     """The size of what the model was given, after any crop."""
     origin: Array
@@ -28,6 +44,7 @@ class Trace:
     images: Any = None
     features: dict[str, Tensor] = field(default_factory=dict)
     proposals: Tensor | None = None
+    suppressions: list[Suppression] = field(default_factory=list)
     box_masks: Array | None = None
     result: dict[str, Array] = field(default_factory=dict)
     """In the frame's pixels."""
@@ -67,14 +84,14 @@ class Reference:
 
     def __call__(self, pixels: Pixels) -> Trace:
         crop = self.plan.written.settings.preprocess.crop
-        top, left = crop.top or 0, crop.left or 0
+        frame, top, left = pixels.shape[:2], crop.top or 0, crop.left or 0
         pixels = pixels[top:, left:][: crop.height, : crop.width]
         picture = torch.tensor(np.ascontiguousarray(pixels)).permute(2, 0, 1)
         picture = picture / 255 if picture.dtype == torch.uint8 else picture
-        trace = Trace(pixels.shape[:2], np.array([left, top], np.float32))
+        trace = Trace(frame, pixels.shape[:2], np.array([left, top], np.float32))
         hooks = self._record(trace)
         try:
-            with torch.no_grad():
+            with torch.no_grad(), _watching_nms(trace.suppressions):
                 (result,) = self.model([picture])
         finally:
             for hook in hooks:
@@ -109,12 +126,10 @@ class Reference:
 
     def _configure_transform(self) -> None:
         steps, transform = self.plan.written.settings.preprocess, self.model.transform
-        transform.image_mean = (
-            [0.0] if steps.normalize.off else steps.normalize.mean or transform.image_mean
-        )
-        transform.image_std = (
-            [1.0] if steps.normalize.off else steps.normalize.std or transform.image_std
-        )
+        if steps.normalize.off:
+            transform.image_mean, transform.image_std = [0.0], [1.0]
+        transform.image_mean = steps.normalize.mean or transform.image_mean
+        transform.image_std = steps.normalize.std or transform.image_std
         if steps.resize.off:
             transform.resize = lambda image, target=None: (image, target)
         elif steps.resize.height:
@@ -141,6 +156,21 @@ class Reference:
             heads.keypoint_roi_pool = None
         if self.plan.only is not None:
             _keep_only(heads, torch.tensor(self.plan.only))
+
+
+def _watching_nms(calls: list[Suppression]) -> AbstractContextManager[object]:
+    """It is a function, so no hook reaches it. Other threads' calls pass through unrecorded."""
+    batched_nms, thread = box_ops.batched_nms, threading.get_ident()
+
+    def watched(boxes: Tensor, scores: Tensor, groups: Tensor, iou: float) -> Tensor:
+        kept: Tensor = batched_nms(boxes, scores, groups, iou)
+        if threading.get_ident() == thread:
+            calls.append(
+                Suppression(boxes.numpy(), scores.numpy(), groups.numpy(), iou, kept.numpy())
+            )
+        return kept
+
+    return mock.patch.object(box_ops, "batched_nms", watched)
 
 
 def _keep_only(owner: Any, labels: Tensor) -> None:

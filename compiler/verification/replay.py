@@ -1,31 +1,19 @@
 """When two lists of detections differ: proves the difference a tie, or says what is wrong."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from detc.compiler.verification import contests
+from detc.compiler.verification.findings import Findings
 from detc.compiler.verification.matching import Rows, distances, iou, match
 from detc.compiler.verification.reference import Reference, Trace
 from detc.compiler.verification.selection import NO_SLACK, Contest, Slack, objections
 from detc.compiler.verification.tolerances import Distances
 from detc.runtime.inputs import Tensors
-
-
-@dataclass
-class Findings:
-    problems: list[str] = field(default_factory=list)
-    ties: list[str] = field(default_factory=list)
-    worst: Distances = field(default_factory=Distances)
-
-    def __iadd__(self, other: "Findings") -> "Findings":
-        self.problems += other.problems
-        self.ties += other.ties
-        self.worst |= other.worst
-        return self
 
 
 class Replay:
@@ -39,7 +27,7 @@ class Replay:
     def explain(self, ours: Rows, theirs: Rows, taps: Tensors) -> Findings:
         findings, proposals = Findings(), self._trace.proposals
         if proposals is not None and "proposals.boxes" in taps:
-            findings, proposals = self._proposals(taps)
+            findings, proposals = self.proposals(taps)
             if findings.problems:
                 return findings
         contest = contests.detection_contest(self._reference, self._trace, proposals, self._slack)
@@ -49,7 +37,13 @@ class Replay:
             findings.ties += self._judge(contest, theirs)[0].ties
         return findings
 
-    def _proposals(self, taps: Tensors) -> tuple[Findings, Tensor]:
+    def detections(self, ours: Rows, proposals: Tensor | None) -> Findings:
+        """Whether torchvision could have chosen these rows, given those proposals."""
+        contest = contests.detection_contest(self._reference, self._trace, proposals, self._slack)
+        return self._judge(contest, ours)[0]
+
+    def proposals(self, taps: Tensors) -> tuple[Findings, Tensor]:
+        """Whether torchvision could have made our proposals, and its own boxes for them."""
         trace, logits = self._trace, taps["proposals.logits"].astype(np.float64)
         assert trace.proposals is not None
         real = logits > -1e29
@@ -75,7 +69,7 @@ class Replay:
         candidates = replace(contest.rows, boxes=self._trace.to_frame(contest.rows.boxes))
         pairs = match(rows, candidates, self._tolerances)
         chosen = list(pairs.values())
-        findings = Findings(worst=distances(rows, candidates, pairs))
+        findings = Findings()
         for row in sorted(set(range(len(rows))) - set(pairs)):
             findings += self._stranger(rows, row, candidates)
         if findings.problems:
@@ -99,4 +93,4 @@ class Replay:
             return Findings([f"{what} is not among torchvision's candidates"])
         off = distances(rows, candidates, {row: int(overlap.argmax())})
         text = f"{what} is off by {off.box:.3g} px, and its score by {off.score:.3g}"
-        return Findings([text], worst=off if rows.labels is not None else Distances())
+        return Findings([text])

@@ -1,13 +1,18 @@
 """What a verification found."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal
+from __future__ import annotations
 
-from detc.compiler.verification.tolerances import Distances
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from detc.compiler.verification.tolerances import Distances, unit
+
+if TYPE_CHECKING:
+    from detc.compiler.verification.exhibits import Exhibits
 
 Verdict = Literal["verified", "failed", "inconclusive"]
-
 _SHOWN = 5
 
 
@@ -15,6 +20,16 @@ _SHOWN = 5
 class Failure:
     picture: str
     problems: list[str]
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first stage at which the two models part, and where the spec describes it."""
+
+    stage: str
+    evidence: str
+    place: str
+    line: str
 
 
 @dataclass
@@ -26,62 +41,144 @@ class Padding:
 
 
 @dataclass
+class Saved:
+    """How torchvision, set up as the spec says, compares with the user's saved predictions."""
+
+    tolerances: Distances
+    detections: int = 0
+    matched: int = 0
+    worst: Distances = field(default_factory=Distances)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Average precision, in points of 100."""
+
+    reference: float
+    compiled: float
+
+
+@dataclass(frozen=True)
+class Bound:
+    used: int
+    allowed: int
+    suggested: int
+
+
+@dataclass
 class Report:
     """True only when verified, so that `assert verify(...)` means what it says."""
 
     backend: str
+    precision: str
     tolerances: Distances
+    mismatch_tolerance: float
     pictures: int = 0
     detections: int = 0
     """How many torchvision found."""
     matched: int = 0
+    mismatches: int = 0
+    """How many, on either side, are neither matched nor explained."""
     worst: Distances = field(default_factory=Distances)
     limits_hit: int = 0
     """The bits that any picture set."""
     ties: dict[str, int] = field(default_factory=dict)
     """Each proven cause of a difference, and in how many pictures."""
+    reasons: list[str] = field(default_factory=list)
+    """Why it failed."""
     failures: list[Failure] = field(default_factory=list)
+    """The first pictures that differ."""
+    divergence: Divergence | None = None
+    would_pass: dict[str, float] = field(default_factory=dict)
+    """The tolerances that the differences call for, by their names in the spec."""
+    bounds: dict[str, Bound] = field(default_factory=dict)
+    ap: dict[str, Precision] = field(default_factory=dict)
+    saved: Saved | None = None
     padding: Padding | None = None
+    skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    _exhibits: Exhibits | None = field(default=None, repr=False, compare=False)
 
     @property
     def verdict(self) -> Verdict:
-        return "failed" if self.failures else "verified" if self.matched else "inconclusive"
+        return "failed" if self.reasons else "verified" if self.matched else "inconclusive"
 
     def __bool__(self) -> bool:
         return self.verdict == "verified"
 
     def to_dict(self) -> dict[str, Any]:
-        return {"verdict": self.verdict} | asdict(self)
+        fields = asdict(replace(self, _exhibits=None))
+        return {"verdict": self.verdict} | {k: v for k, v in fields.items() if k != "_exhibits"}
+
+    def to_html(self) -> str:
+        """One page that needs no other file."""
+        from detc.compiler.verification.page import render
+
+        return render(self)
 
     def __str__(self) -> str:
-        return "\n".join(self._lines())
+        lines = [f"{self.verdict}: {headline(self)}"]
+        lines += [f"  {line}" for line in (*_figures(self), *remarks(self))]
+        for failure in self.failures[:_SHOWN] if self.reasons else ():
+            lines += [f"{failure.picture}:", *(f"  {problem}" for problem in failure.problems)]
+        if self.reasons and len(self.failures) > _SHOWN:
+            lines.append("`--json` and `--report` list more pictures")
+        return "\n".join(lines)
 
-    def _lines(self) -> Iterator[str]:
-        where = f"in {self.pictures} picture{'s' * (self.pictures != 1)}, on {self.backend}"
-        if self.verdict == "inconclusive":
-            yield f"inconclusive: there were no detections to compare {where}"
-            yield "  use pictures that show the model's objects, or lower `postprocess.threshold`"
-        else:
-            counts = f"{self.matched} of torchvision's {self.detections} detections match"
-            yield f"{self.verdict}: {counts} {where}"
-            yield from self._distances()
-        yield from (f"  tie: {cause} ({count}x)" for cause, count in self.ties.items())
-        if self.padding:
-            changed = (
-                f"{self.padding.detections - self.padding.unchanged} of {self.padding.detections}"
-            )
-            yield f"  padding: the canvas changes {changed} detections, against each picture alone"
-        yield from (f"  note: {note}" for note in self.notes)
-        for failure in self.failures[:_SHOWN]:
-            yield f"{failure.picture}:"
-            yield from (f"  {problem}" for problem in failure.problems)
-        if len(self.failures) > _SHOWN:
-            yield f"and {len(self.failures) - _SHOWN} more pictures, which `--json` lists"
 
-    def _distances(self) -> Iterator[str]:
-        for name in (f.name for f in fields(Distances)):
-            worst, allowed = getattr(self.worst, name), getattr(self.tolerances, name)
-            if worst or name in ("box", "score"):
-                unit = " px" if name in ("box", "keypoint") else ""
-                yield f"  largest {name} difference: {worst:.2g}{unit} (tolerance {allowed:g})"
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def round_up(value: float) -> float:
+    """To two digits, so that the printed number still passes."""
+    if not 0 < value < math.inf:
+        return value
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{(math.floor(value / step) + 1) * step:.2g}")
+
+
+def headline(report: Report) -> str:
+    where = f"in {count(report.pictures, 'picture')}, on {report.backend}"
+    if report.verdict == "inconclusive":
+        return f"there were no detections to compare {where}"
+    text = (
+        f"{report.matched:,} of torchvision's {count(report.detections, 'detection')} match {where}"
+    )
+    explained = report and report.matched < report.detections and not report.mismatches
+    return f"{text}, and ties explain the rest" if explained else text
+
+
+def _figures(report: Report) -> Iterator[str]:
+    for name, worst in vars(report.worst).items() if report.verdict != "inconclusive" else ():
+        if worst or name in ("box", "score"):
+            allowed = getattr(report.tolerances, name)
+            yield f"largest {name} difference: {worst:.2g}{unit(name)} (tolerance {allowed:g})"
+    for name, ap in report.ap.items():
+        yield f"{name} AP: {ap.compiled:.2f}, against torchvision's {ap.reference:.2f}"
+    for key, bound in report.bounds.items() if report.detections else ():
+        yield f"{key}: needed {bound.used} of {bound.allowed} (suggested: {bound.suggested})"
+
+
+def remarks(report: Report) -> Iterator[str]:
+    if report.verdict == "inconclusive":
+        yield "use pictures that show the model's objects, or lower `postprocess.threshold`"
+    if report.mismatches and report.mismatch_tolerance:
+        share = report.mismatches / max(1, report.detections)
+        allowed = f"tolerance {report.mismatch_tolerance:.1%}"
+        yield f"mismatches: {report.mismatches:,}, or {share:.1%} ({allowed})"
+    yield from (f"tie: {cause} ({count(n, 'picture')})" for cause, n in report.ties.items())
+    if saved := report.saved:
+        yield f"saved predictions: {saved.matched:,} of {saved.detections:,} match the spec's model"
+    if padding := report.padding:
+        changed = f"{padding.detections - padding.unchanged} of {padding.detections}"
+        yield f"padding: the canvas changes {changed} detections, against each picture alone"
+    yield from (f"skipped {picture}" for picture in report.skipped)
+    yield from (f"note: {note}" for note in report.notes)
+    yield from (f"cause: {reason}" for reason in report.reasons)
+    if found := report.divergence:
+        yield f"first stage to differ: {found.stage}: {found.evidence}"
+        yield f"  --> {found.place}: {found.line}"
+    if report.would_pass:
+        needed = ", ".join(f"{key} = {value:g}" for key, value in report.would_pass.items())
+        yield f"to pass, the differences would need: {needed}"

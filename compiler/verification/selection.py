@@ -97,7 +97,7 @@ def _margins(contest: Contest, slack: Slack) -> dict[str, tuple[Array, Array]]:
     }
 
 
-def _iou_slack(first: Array, second: Array, slack: Slack) -> Array:
+def iou_slack(first: Array, second: Array, slack: Slack) -> Array:
     """How far an IoU moves when the boxes' sides do."""
     one, other = ((1 / (b[:, 2:] - b[:, :2]).clip(1)).sum(axis=1) for b in (first, second))
     moved: Array = slack.pixels * (one[:, None] + other[None])
@@ -106,7 +106,7 @@ def _iou_slack(first: Array, second: Array, slack: Slack) -> Array:
 
 def _clashes(contest: Contest, kept: Array, slack: Slack) -> Iterator[Objection]:
     boxes = contest.rows.boxes[kept]
-    excess = iou(boxes, boxes) - _iou_slack(boxes, boxes, slack) > contest.iou
+    excess = iou(boxes, boxes) - iou_slack(boxes, boxes, slack) > contest.iou
     for row in kept[np.triu(excess, 1).any(axis=0)]:
         yield Objection(row, True, "the IoU threshold")
 
@@ -120,7 +120,7 @@ def _unexcused(
     if full:
         above_cut = lowered > scores[picked].min()
         rest, lowered = rest[above_cut], lowered[above_cut]
-    reach = iou(boxes[rest], boxes[kept]) + _iou_slack(boxes[rest], boxes[kept], slack)
+    reach = iou(boxes[rest], boxes[kept]) + iou_slack(boxes[rest], boxes[kept], slack)
     covers = reach > contest.iou
     suppressed = (covers & (scores[kept] >= lowered[:, None])).any(axis=1)
     for index in np.flatnonzero(~suppressed):

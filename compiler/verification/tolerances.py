@@ -1,6 +1,6 @@
 """How far a compiled model may be from torchvision."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 
 from detc.compiler.spec.spec import Spec
 
@@ -15,17 +15,45 @@ class Distances:
     keypoint: float = 0.0
 
     def __or__(self, other: "Distances") -> "Distances":
-        return Distances(
-            *(max(getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
-        )
+        return Distances(*map(max, vars(self).values(), vars(other).values()))
+
+    def past(self, tolerances: "Distances") -> str:
+        """In words, what is out of tolerance."""
+        over = {k: v for k, v in vars(self).items() if v > getattr(tolerances, k)}
+        return ", and ".join(f"its {k} is off by {v:.3g}{unit(k)}" for k, v in over.items())
+
+
+def unit(name: str) -> str:
+    return " px" if name in ("box", "keypoint") else ""
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    distances: Distances
+    mismatch: float
+    """The share of detections that may be neither matched nor explained."""
+    ap: float
+    """The points of AP that may be lost."""
 
 
 _DEFAULTS = {
-    "fp32": Distances(box=0.05, score=1e-4, mask=2e-3, keypoint=0.05),
-    "fp16": Distances(box=2.0, score=0.02, mask=0.1, keypoint=2.0),
+    "fp32": _Defaults(Distances(box=0.05, score=1e-4, mask=2e-3, keypoint=0.05), 0, 0.01),
+    "fp16": _Defaults(Distances(box=2.0, score=0.02, mask=0.02, keypoint=2.0), 0.1, 0.3),
+    "int8": _Defaults(Distances(box=16.0, score=0.15, mask=0.1, keypoint=16.0), 0.25, 1.0),
 }
 
 
-def tolerances_of(spec: Spec, precision: str) -> Distances:
-    given = {f.name: spec[f"verify.{f.name}_tolerance"] for f in fields(Distances)}
-    return replace(_DEFAULTS[precision], **{k: v for k, v in given.items() if v is not None})
+def tolerances_of(spec: Spec, precision: str, coarseness: float = 1) -> Distances:
+    """`coarseness`: source pixels for each of the canvas, where fp16's and int8's errors arise."""
+    defaults = _DEFAULTS[precision].distances
+    if precision != "fp32" and coarseness > 1:
+        pixels = round(defaults.box * coarseness, 1)
+        defaults = replace(defaults, box=pixels, keypoint=pixels)
+    given = {name: spec[f"verify.{name}_tolerance"] for name in asdict(defaults)}
+    return replace(defaults, **{k: v for k, v in given.items() if v is not None})
+
+
+def allowance(spec: Spec, precision: str, name: str) -> float:
+    """`mismatch` or `ap`."""
+    given: float | None = spec[f"verify.{name}_tolerance"]
+    return getattr(_DEFAULTS[precision], name) if given is None else given

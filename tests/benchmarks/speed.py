@@ -55,7 +55,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         spec = Path(folder, "model.det")
         spec.write_text(
-            f'model {{ architecture = {args.architecture} weights = "{args.checkpoint.resolve()}" }}'
+            f'model {{ architecture = {args.architecture} weights = "{args.checkpoint.resolve()}"}}'
             f"input {{ height = {pixels.shape[0]} width = {pixels.shape[1]} }}"
         )
         for target in ("portable", "onnxruntime"):

@@ -66,7 +66,7 @@ def test_too_few_adaptive_samples_are_reported(target):
 LEVELS, MODULE = pyramid(), pooler(3)
 model = reusable(ours, (2, 3, 4), *(level.shape for level in LEVELS))
 # 24 and 48 are the sides at which the level changes.
-sides = st.sampled_from([0, 0.25, 1, 23.99, 24, 24.01, 47.99, 48, 48.01, 300])
+sides = st.sampled_from(floats([0, 0.25, 1, 23.99, 24, 24.01, 47.99, 48, 48.01, 300]).tolist())
 
 
 @given(

@@ -199,7 +199,7 @@ def test_the_public_assertions_can_fail(tmp_path):
     next(node for node in proto.graph.node if node.op_type == "Exp").op_type = "NonZero"
     onnx.save(proto, path := tmp_path / "broken.onnx")
     for assertion in (testing.assert_static, testing.assert_legal, testing.assert_builds):
-        with pytest.raises(AssertionError, match="NonZero|refused"):
+        with pytest.raises(AssertionError, match=r"NonZero|refused"):
             assertion(path)
     with pytest.raises(AssertionError, match="failed"):
         shared("retina").matches(overrides=["postprocess.nms.iou=0.1"])

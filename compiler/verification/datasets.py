@@ -1,0 +1,153 @@
+"""Users' COCO files: annotations, and predictions that they saved."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, TypeVar
+from unicodedata import normalize
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from detc.grammar.source import decode
+from detc.runtime import coco, files
+from detc.runtime.coco import ImageId
+from detc.runtime.errors import DetcError
+from detc.runtime.files import PathLike
+from detc.runtime.pictures import Picture
+
+T = TypeVar("T")
+Number = Annotated[float, Field(allow_inf_nan=False)]
+# 7 and "7" are one id.
+Id = Annotated[int | str, Field(union_mode="left_to_right")]
+
+
+class Rle(BaseModel):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class Instance(BaseModel):
+    image_id: Id
+    category_id: int
+    bbox: tuple[Number, Number, Number, Number]
+    segmentation: Rle | list[list[Number]] | None = None
+    keypoints: list[Number] | None = None
+
+
+class Prediction(Instance):
+    score: Number
+
+
+class Annotation(Instance):
+    area: Number | None = None
+    iscrowd: int | None = 0
+
+
+class Image(BaseModel):
+    id: Id
+    file_name: str
+    height: int | None = None
+    width: int | None = None
+
+
+class Category(BaseModel):
+    id: int
+    name: str = ""
+
+
+class _AnnotationFile(BaseModel):
+    images: list[Image]
+    annotations: list[Annotation]
+    categories: list[Category]
+
+
+class Annotations:
+    def __init__(self, path: PathLike) -> None:
+        content = _read(path, TypeAdapter(_AnnotationFile), "COCO annotations")
+        self.path, self.categories = path, content.categories
+        self.instances = _by_image(content.annotations)
+        self._images: dict[str, list[Image]] = defaultdict(list)
+        for image in content.images:
+            self._images[_key(PureWindowsPath(image.file_name).name)].append(image)
+
+    def find(self, picture: Path) -> Image | None:
+        """By its name, and by its folder too where several have that name."""
+        found = self._images.get(_key(picture.name), [])
+        if len(found) > 1:
+            parent = picture.resolve().parent.name
+            found = [
+                i for i in found if PureWindowsPath(i.file_name).parent.name == parent
+            ] or found
+        if len(found) > 1:
+            raise DetcError(f"{self.path} lists {len(found)} pictures named {picture.name}")
+        return found[0] if found else None
+
+    def category_ids(self, class_names: list[str]) -> dict[int, int]:
+        """For each label: by name if the model knows every category's, and else its own number."""
+        by_name = {_key(category.name).casefold(): category.id for category in self.categories}
+        names = [_key(name).casefold() for name in class_names]
+        if len(by_name) == len(self.categories) and by_name.keys() <= set(names):
+            return {label: by_name[name] for label, name in enumerate(names) if name in by_name}
+        return {label: label for label in range(len(names))}
+
+
+class Predictions:
+    def __init__(self, path: PathLike) -> None:
+        rows = _read(path, TypeAdapter(list[Prediction]), "a list of COCO results")
+        self.path, self._rows = path, _by_image(rows)
+        self.box_rounding = _rounding([side for row in rows for side in row.bbox])
+        self.score_rounding = _rounding([row.score for row in rows])
+
+    def find(self, picture: Path, known_id: ImageId | None) -> list[Prediction]:
+        ids = (
+            [coco.image_id(picture), picture.name, picture.stem] if known_id is None else [known_id]
+        )
+        return next((self._rows[key] for key in ids if key in self._rows), [])
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a verification runs on."""
+
+    pictures: Sequence[Picture]
+    annotations: Annotations | None = None
+    predictions: Predictions | None = None
+
+
+def _rounding(values: list[float]) -> float:
+    """Half of the last decimal that was kept."""
+    for decimals in range(7):
+        if all(abs(round(value, decimals) - value) < 1e-9 for value in values):
+            return 0.5 / float(10**decimals)
+    return 0
+
+
+def _key(name: str) -> str:
+    return normalize("NFC", name.strip())
+
+
+def _by_image(rows: list[Any]) -> dict[ImageId, list[Any]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.image_id].append(row)
+    return dict(grouped)
+
+
+def _read(path: PathLike, form: TypeAdapter[T], what: str) -> T:
+    try:
+        return form.validate_python(json.loads(decode(files.read(path))))
+    except UnicodeError:
+        raise DetcError(f"{path} is not UTF-8 text: is it the right file?") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise DetcError(f"{path} is not valid JSON at {place}: {error.msg.lower()}") from None
+    except RecursionError:
+        raise DetcError(f"{path} is not {what}: it nests too deeply") from None
+    except ValidationError as error:
+        detail = error.errors()[0]
+        parts = [f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"][:3]]
+        place = f"`{''.join(parts).lstrip('.')}`" if parts else "its top level"
+        fault = "is missing" if detail["type"] == "missing" else "has the wrong form"
+        raise DetcError(f"{path} is not {what}: {place} {fault}") from None

@@ -1,0 +1,145 @@
+"""Adds up the pictures' findings, in constant memory, to a verdict."""
+
+import logging
+
+from detc.compiler.planning.plan import Plan
+from detc.compiler.verification.comparison import Comparison
+from detc.compiler.verification.exhibits import Exhibit, Exhibits
+from detc.compiler.verification.findings import Findings
+from detc.compiler.verification.masks import as_detections
+from detc.compiler.verification.report import Bound, Failure, Report, count, round_up
+from detc.compiler.verification.stages import diagnose
+from detc.compiler.verification.tolerances import Distances, allowance, tolerances_of
+from detc.compiler.verification.usage import bounds_used
+from detc.runtime.contract import advice
+from detc.runtime.pictures import Pixels
+
+log = logging.getLogger(__name__)
+_PICTURES_KEPT, _PROBLEMS_KEPT = 100, 5
+
+
+class Tally:
+    def __init__(self, plan: Plan, backend: str, precision: str) -> None:
+        self._plan, self._exhibits = plan, Exhibits()
+        self._exact = precision == "fp32"
+        geometry = plan.geometry
+        coarseness = geometry.region.width / geometry.extent[1]
+        tolerances = tolerances_of(plan.spec, precision, coarseness)
+        mismatch = allowance(plan.spec, precision, "mismatch")
+        self.report = Report(backend, precision, tolerances, mismatch, _exhibits=self._exhibits)
+        self._used: dict[str, int] = {}
+        self._differing = self._broken = self._unlike_saved = self._lone = 0
+        self._suspect: tuple[int, Comparison] | None = None
+
+    def add(self, name: str, pixels: Pixels, comparison: Comparison, breaches: list[str]) -> None:
+        report, found = self.report, comparison.found
+        findings = comparison.exactly() if self._exact else comparison.approximately()
+        theirs = as_detections(comparison.trace, self._plan, None)
+        if findings.problems and found.limits_hit:
+            breaches = [f"a static bound was hit: {advice(found.limits_hit)}", *breaches]
+        problems = breaches + findings.problems
+
+        report.pictures += 1
+        report.detections += len(theirs)
+        report.matched += findings.matched
+        report.worst |= findings.worst
+        report.limits_hit |= found.limits_hit
+        report.mismatches += self._mismatches(findings, len(theirs))
+        for tie in dict.fromkeys(findings.ties):
+            report.ties[tie] = report.ties.get(tie, 0) + 1
+        for key, used in bounds_used(self._plan, comparison.trace).items():
+            self._used[key] = max(used, self._used.get(key, 0))
+        self._differing += bool(findings.problems)
+        self._broken += bool(breaches)
+        self._lone += findings.lone
+        if len(problems) > (self._suspect[0] if self._suspect else 0):
+            self._suspect = (len(problems), comparison)
+
+        shown = self._list(name, problems)
+        share = max(v / getattr(report.tolerances, k) for k, v in vars(findings.worst).items())
+        self._exhibits.tally(findings.samples)
+        self._exhibits.offer(Exhibit(name, (len(problems), share), pixels, theirs, found, shown))
+
+    def add_saved(self, name: str, findings: Findings) -> None:
+        self._unlike_saved += len(findings.problems)
+        self._lone += findings.lone
+        self._list(f"{name}, against the saved predictions", findings.problems)
+
+    def conclude(self) -> Report:
+        report, spec = self.report, self._plan.spec
+        report.bounds = {key: _bound(used, spec[key]) for key, used in self._used.items()}
+        self._judge_detections()
+        self._judge_accuracy()
+        self._judge_saved()
+        if self._broken:
+            cause = "hit a bound and differ" if report.limits_hit else "break the outputs' contract"
+            report.reasons.append(f"{count(self._broken, 'picture')} {cause}")
+            report.would_pass.clear()
+        elif report.limits_hit:
+            harmless = "a static bound was hit, with no harm to these pictures"
+            report.notes.append(f"{harmless}: {advice(report.limits_hit)}")
+        return report
+
+    def _mismatches(self, findings: Findings, detections: int) -> int:
+        """A replay may object to any number of proposals, but spoils at most the picture."""
+        if not self._exact or not findings.problems:
+            return len(findings.problems)
+        return max(detections - findings.matched, min(len(findings.problems), detections), 1)
+
+    def _list(self, name: str, problems: list[str]) -> list[str]:
+        rest = len(problems) - _PROBLEMS_KEPT
+        shown = problems[:_PROBLEMS_KEPT] + [f"and {count(rest, 'more difference')}"] * (rest > 0)
+        if shown and len(self.report.failures) < _PICTURES_KEPT:
+            self.report.failures.append(Failure(name, shown))
+        return shown
+
+    def _judge_detections(self) -> None:
+        report = self.report
+        share = report.mismatches / max(1, report.detections)
+        if share > report.mismatch_tolerance:
+            where = count(self._differing, "picture")
+            report.reasons.append(f"differences that nothing explains, in {where}")
+            if self._exact:
+                self._call_for(report.worst, report.tolerances)
+            elif share < 1:
+                report.would_pass["mismatch_tolerance"] = min(1, round_up(share))
+        if self._suspect and (report.reasons or self._broken):
+            log.info("Looking for the first stage that differs")
+            report.divergence = diagnose(self._suspect[1], report.precision)
+            if not self._suspect[1].read_taps():
+                report.notes.append(
+                    "an engine keeps no inner tensors: to prove ties among proposals and to find "
+                    f"the stage, verify its ONNX file with `--backend {report.backend}`"
+                )
+
+    def _judge_accuracy(self) -> None:
+        report = self.report
+        losses = {name: ap.reference - ap.compiled for name, ap in report.ap.items()}
+        allowed = allowance(self._plan.spec, report.precision, "ap")
+        for name, loss in losses.items():
+            if loss > allowed:
+                report.reasons.append(
+                    f"{name} AP falls by {loss:.3g} points (tolerance {allowed:g})"
+                )
+                report.would_pass["ap_tolerance"] = round_up(max(losses.values()))
+
+    def _judge_saved(self) -> None:
+        saved, allowed = self.report.saved, allowance(self._plan.spec, "fp32", "mismatch")
+        if saved and self._unlike_saved > allowed * saved.detections:
+            self.report.reasons.append(
+                "the spec does not describe the model that made the saved predictions: check its "
+                "weights, `norm_eps`, `anchors`, `normalize`, `resize` and `threshold`"
+            )
+            self._call_for(Distances(saved.worst.box, saved.worst.score), saved.tolerances)
+
+    def _call_for(self, worst: Distances, tolerances: Distances) -> None:
+        needed = self.report.would_pass
+        for name, value in vars(worst).items() if not self._lone else ():
+            if value > getattr(tolerances, name):
+                key = f"{name}_tolerance"
+                needed[key] = max(round_up(value), needed.get(key, 0))
+
+
+def _bound(used: int, allowed: int) -> Bound:
+    """Other pictures will need more, so the suggestion is a power of two past twice the need."""
+    return Bound(used, allowed, max(8, 1 << (2 * used - 1).bit_length()))

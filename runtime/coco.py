@@ -1,0 +1,39 @@
+"""Detections in the COCO results format."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detc.runtime.detections import Detections
+from detc.runtime.libraries import require
+
+Record = dict[str, Any]
+ImageId = int | str
+
+
+def image_id(path: Path) -> ImageId:
+    """COCO's own files are named after their ids. Any other picture goes by its name."""
+    return int(path.stem) if path.stem.isascii() and path.stem.isdigit() else path.name
+
+
+def encode(mask: NDArray[np.bool_]) -> Record:
+    rle = require("pycocotools.mask").encode(np.asfortranarray(mask, np.uint8))
+    return {"size": list(map(int, rle["size"])), "counts": rle["counts"].decode("ascii")}
+
+
+def records(found: Detections, picture: ImageId) -> Iterator[Record]:
+    for row, (x1, y1, x2, y2) in enumerate(found.boxes.tolist()):
+        record: Record = {
+            "image_id": picture,
+            "category_id": int(found.labels[row]),
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            "score": float(found.scores[row]),
+        }
+        if found.masks is not None:
+            record["segmentation"] = encode(found.image_mask(row) > 0.5)
+        if found.keypoints is not None:
+            record["keypoints"] = found.keypoints[row].ravel().tolist()
+        yield record

@@ -1,0 +1,87 @@
+"""A difference passes only with evidence, and a sound model never fails for a tie."""
+
+import numpy as np
+import pytest
+import torch
+
+from detc.compiler.verification.matching import Rows, match
+from detc.compiler.verification.selection import NO_SLACK, Contest, Slack, objections
+from detc.compiler.verification.subject import Subject
+from detc.compiler.verification.tolerances import Distances
+from support import zoo
+from support.cases import Case, shared
+from support.graphs import floats
+from support.pictures import picture
+
+SLACK = Slack(score=1e-4, pixels=0.01)
+APART = [[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]]
+
+
+def contest(boxes, scores, **rules):
+    none = np.full(len(scores), -np.inf)
+    defaults = {"last_in": none, "first_out": none, "threshold": 0.05, "smallest_side": 0.01}
+    rules = defaults | {"iou": 0.5, "limit": 9} | rules
+    return Contest(Rows(floats(boxes), floats(scores)), np.zeros(len(scores), int), **rules)
+
+
+def overlapping(height):
+    return [[0, 0, 10, 10], [0, 0, 10, height]]
+
+
+def cut_at(first_out):
+    return {"last_in": np.full(3, 0.5), "first_out": np.full(3, first_out)}
+
+
+@pytest.mark.parametrize(
+    ("cause", "near", "far", "chosen"),
+    [
+        ("the score threshold", contest(APART, [0.9, 0.5, 0.050001]), contest(APART, [0.9, 0.5, 0.051]), [0, 1]),
+        ("the score threshold", contest(APART, [0.9, 0.5, 0.049999]), contest(APART, [0.9, 0.5, 0.049]), [0, 1, 2]),
+        ("the limit", contest(APART, [0.9, 0.5, 0.49999], limit=2), contest(APART, [0.9, 0.5, 0.499], limit=2), [0, 2]),
+        (
+            "the `top` cut",
+            contest(APART, [0.9, 0.5, 0.49999], **cut_at(0.49999)),
+            contest(APART, [0.9, 0.5, 0.499], **cut_at(0.499)),
+            [0, 2],
+        ),
+        ("the IoU threshold", contest(overlapping(5.001), [0.9, 0.8]), contest(overlapping(5.1), [0.9, 0.8]), [0, 1]),
+        ("the IoU threshold", contest(overlapping(4.999), [0.9, 0.8]), contest(overlapping(4.9), [0.9, 0.8]), [0]),
+        (
+            "the order of two overlapping boxes",
+            contest(overlapping(9), [0.8, 0.79999]),
+            contest(overlapping(9), [0.8, 0.799]),
+            [1],
+        ),
+    ],
+)
+def test_only_a_value_within_rounding_of_a_cut_may_fall_either_way(cause, near, far, chosen):
+    assert objections(near, chosen, SLACK) == []
+    assert {found.cause for found in objections(near, chosen, NO_SLACK)} == {cause}
+    assert objections(far, chosen, SLACK)
+
+
+def test_swapped_near_ties_still_match():
+    ours = Rows(floats(APART[:2]), floats([0.50001, 0.5]), np.array([1, 1]))
+    theirs = Rows(floats(APART[1::-1]), floats([0.50001, 0.5]), np.array([1, 1]))
+    assert match(ours, theirs, Distances(0.05, 1e-4)) == {0: 1, 1: 0}
+
+
+@pytest.mark.parametrize("family", zoo.FAMILIES)
+def test_flat_pictures_are_all_ties_and_never_fail(family):
+    flat = [np.full_like(picture(0), grey) for grey in (0, 114, 255)]
+    flat[0][:, :30] = picture(0)[:, :30]
+    assert shared(family).verify(flat).verdict == "verified"
+
+
+def test_a_tie_among_proposals_needs_its_replay(monkeypatch):
+    """With every proposal scored alike, the two sides go on with different ones."""
+    model = zoo.make("mask")
+    for parameter in model.rpn.head.cls_logits.parameters():
+        torch.nn.init.zeros_(parameter)
+    case = Case(model)
+    report = case.verify()
+    assert report and report.matched < report.detections
+    assert any("proposal" in tie for tie in report.ties)
+    monkeypatch.setattr(Subject, "taps", lambda *_: {})  # as for an engine
+    report = case.verify()
+    assert report.verdict == "failed" and "keeps no inner tensors" in str(report)
