@@ -10,6 +10,7 @@ from detc.compiler.loading.environment import quiet
 from detc.compiler.loading.model import load_model
 from detc.compiler.lowering.legality import require_legal
 from detc.compiler.lowering.lower import lower
+from detc.compiler.planning.limits import require_within_limits
 from detc.compiler.planning.plan import Plan
 from detc.compiler.planning.resolve import resolve
 from detc.compiler.provenance import describe
@@ -22,13 +23,20 @@ log = logging.getLogger(__name__)
 def make_plan(spec: Spec, live: nn.Module | None = None) -> Plan:
     with quiet():
         loaded = load_model(spec, live)  # a stock detector that is ours to change
-        return resolve(spec, loaded)  # no setting, size or anchor is left open
+        plan = resolve(spec, loaded)  # no setting, size or anchor is left open
+    require_within_limits(plan)
+    return plan
 
 
-def compile_plan(plan: Plan) -> Compiled:
+def lower_plan(plan: Plan) -> ir.Model:
     with quiet():
         model = lower(plan)  # every tensor has a shape, and every node names its step
     log.info("Checking the graph for %s", plan.target)
     require_legal(model, plan)  # static, and nothing that the target or the spec rules out
-    model.metadata_props[metadata.KEY] = describe(plan).model_dump_json()
+    return model
+
+
+def compile_plan(plan: Plan) -> Compiled:
+    model = lower_plan(plan)
+    model.metadata_props[metadata.KEY] = describe(plan, model.graph).model_dump_json()
     return Compiled(ir.to_proto(model))

@@ -3,16 +3,18 @@
 from importlib.metadata import version
 from pathlib import PurePosixPath
 
+import onnx_ir as ir
+
 from detc.compiler.loading.state import weights_hash
 from detc.compiler.planning.plan import Plan
 from detc.compiler.spec.schema import Verify
 from detc.compiler.spec.writing import write_spec
-from detc.runtime.metadata import Metadata
+from detc.runtime.metadata import Metadata, TensorFormat
 
 _TOOLS = ("detc", "torch", "torchvision", "onnx", "onnxscript")
 
 
-def describe(plan: Plan) -> Metadata:
+def describe(plan: Plan, graph: ir.Graph) -> Metadata:
     return Metadata(
         spec=_portable_text(plan),
         class_names=tuple(plan.class_names),
@@ -25,7 +27,14 @@ def describe(plan: Plan) -> Metadata:
         input=plan.input,
         crop=plan.geometry.region if plan.spec.uses("preprocess.crop") else None,
         masks=plan.mask_format,
+        input_tensors=tuple(map(_tensor, graph.inputs)),
+        output_tensors=tuple(map(_tensor, graph.outputs)),
     )
+
+
+def _tensor(value: ir.Value) -> TensorFormat:
+    assert value.name and value.dtype and value.shape is not None
+    return TensorFormat(name=value.name, dtype=value.dtype.numpy().name, shape=value.shape.numpy())
 
 
 def _portable_text(plan: Plan) -> str:

@@ -25,6 +25,12 @@ class Diagnostic:
         return "\n".join([head, *_excerpt(self.span, self.hint)])
 
 
+def one_line(found: Diagnostic) -> str:
+    """The form that editors and CI logs link to a place."""
+    hint = f" ({found.hint})" if found.hint else ""
+    return f"{found.span or 'detc'}: {found.severity}: {found.message}{hint}"
+
+
 def _excerpt(span: Span, hint: str) -> list[str]:
     gutter = " " * len(str(span.line))
     line, column = span.line_text.replace("\t", " "), span.column - 1

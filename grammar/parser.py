@@ -1,18 +1,21 @@
 """Text to syntax tree."""
 
 import re
-from functools import cache
-from importlib.resources import files
+from collections.abc import Sequence
 from typing import Any
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 from lark.visitors import Transformer_NonRecursive
 
 from detc.grammar import syntax
 from detc.grammar.diagnostics import Diagnostic
+from detc.grammar.lexing import language, string_value
+from detc.grammar.recovery import repair
 from detc.grammar.source import Source, Span
 
 MAX_NESTING = 8
+# Each error costs one more pass over the text.
+_MAX_ERRORS, _MAX_WORK = 30, 1 << 20
 
 _TERMINALS = {
     "NUMBER": "a number",
@@ -30,30 +33,34 @@ _TERMINALS = {
 
 
 class ParseError(Exception):
-    def __init__(self, diagnostic: Diagnostic) -> None:
+    def __init__(self, diagnostic: Diagnostic, seen: Sequence[Token] = ()) -> None:
         super().__init__(diagnostic)
-        self.diagnostic = diagnostic
+        self.diagnostic, self.seen = diagnostic, seen
 
 
-def parse(source: Source) -> syntax.File:
-    tree: syntax.File = _parse(Span(source, 0, len(source.text)), "start")
-    return tree
+def parse(source: Source) -> tuple[syntax.File | None, list[Diagnostic]]:
+    """Every syntax error, and the tree of what is left without them, if that can be told."""
+    text: str | None = source.text
+    errors: dict[Span | None, Diagnostic] = {}
+    for _ in range(max(1, min(_MAX_ERRORS, _MAX_WORK // (len(source.text) + 1)))):
+        if text is None:
+            break
+        try:
+            return _parse(source, text, "start"), list(errors.values())
+        except ParseError as error:
+            errors.setdefault(error.diagnostic.span, error.diagnostic)
+            text = repair(text, error.seen)
+    return None, list(errors.values())
 
 
 def parse_value(span: Span) -> syntax.Literal:
-    value: syntax.Literal = _parse(span, "value")
+    # Blanks in place of what precedes the span keep every position true to the source.
+    value: syntax.Literal = _parse(span.source, " " * span.start + span.text, "value")
     return value
 
 
-@cache
-def _parser() -> Lark:
-    grammar = files("detc.grammar").joinpath("det.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", start=["start", "value"])
-
-
-def _parse(span: Span, start: str) -> Any:
-    # Blanks in place of what precedes the span keep every position true to the source.
-    parser = _parser().parse_interactive(" " * span.start + span.text, start=start)
+def _parse(source: Source, text: str, start: str) -> Any:
+    parser = language().parse_interactive(text, start=start)
     seen: list[Token] = []
     depth = 0
     try:
@@ -62,23 +69,27 @@ def _parse(span: Span, start: str) -> Any:
             depth += {"OPEN": 1, "CLOSE": -1}.get(token.type, 0)
             if depth > MAX_NESTING:
                 message = f"lists nest more than {MAX_NESTING} deep"
-                raise ParseError(Diagnostic(message, _span(span.source, token)))
+                raise ParseError(Diagnostic(message, _span(source, token), "flatten this"), seen)
         tree = parser.feed_eof(seen[-1] if seen else None)
     except UnexpectedInput as error:
-        raise ParseError(_explain(error, span.source, seen)) from None
-    return _Builder(span.source).transform(tree)
+        ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+        raise ParseError(
+            _explain(error, source, seen, parser.accepts()), () if ended else seen
+        ) from None
+    return _Builder(source).transform(tree)
 
 
 def _span(source: Source, first: Token, last: Token | None = None) -> Span:
     return Span(source, first.start_pos or 0, (last or first).end_pos or 0)
 
 
-def _explain(error: UnexpectedInput, source: Source, seen: list[Token]) -> Diagnostic:
+def _explain(
+    error: UnexpectedInput, source: Source, seen: list[Token], accepted: set[str]
+) -> Diagnostic:
     if isinstance(error, UnexpectedCharacters):
         start = error.pos_in_stream or 0
         return _stray_character(Span(source, start, start + 1))
     assert isinstance(error, UnexpectedToken)
-    accepted = error.interactive_parser.accepts()
     wanted = "expected " + " or ".join(text for t, text in _TERMINALS.items() if t in accepted)
     span = _span(source, error.token)
     if error.token.type == "$END":
@@ -137,8 +148,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return syntax.Number(value, _span(self._source, parts[0]))
 
     def string(self, parts: Any) -> syntax.String:
-        quote, text = parts[0][0], parts[0][1:-1]
-        return syntax.String(text.replace(2 * quote, quote), _span(self._source, parts[0]))
+        return syntax.String(string_value(parts[0]), _span(self._source, parts[0]))
 
     def word(self, parts: Any) -> syntax.Word:
         return syntax.Word(str(parts[0]), _span(self._source, parts[0]))

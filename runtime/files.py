@@ -2,7 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from detc.runtime.errors import DetcError, first_line
@@ -19,27 +21,59 @@ def read(path: PathLike, limit: int = -1) -> bytes:
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:
-    """Whatever interrupts the write, `path` holds either its old content or all of the new."""
     write_together({path: data})
 
 
 def write_together(contents: Mapping[PathLike, bytes]) -> None:
-    """No file is replaced until all of them are safely on disk."""
-    drafts: dict[PathLike, Path] = {}
-    try:
+    """No file is replaced until all of them are written."""
+    with ExitStack() as stack:
         for path, data in contents.items():
-            drafts[path] = _draft_for(path)
-            with drafts[path].open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        for path, draft in drafts.items():
+            stack.enter_context(replacing(path))(data)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Callable[[bytes], None]]:
+    """Whatever interrupts the writes, `path` holds either its old content or all of the new."""
+    with _writing(path):
+        draft = _draft_for(path)
+        file = draft.open("xb")
+
+    def write(data: bytes) -> None:
+        with _writing(path):
+            file.write(data)
+            file.flush()
+
+    try:
+        yield write
+        with _writing(path):
+            os.fsync(file.fileno())
+            file.close()
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
             draft.replace(Path(path).resolve())
+    finally:
+        with suppress(OSError):
+            file.close()
+        draft.unlink(missing_ok=True)
+
+
+def require_writable(path: PathLike, inputs: Iterable[object] = ()) -> None:
+    """Finds out before long work that its result would be lost, or would replace an input."""
+    target = Path(path).resolve()
+    if any(isinstance(item, Path) and item.resolve() == target for item in inputs):
+        raise DetcError(f"{path} is an input: choose another name for the output")
+    with _writing(path):
+        draft = _draft_for(path)
+        draft.touch()
+        draft.unlink()
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise DetcError(f"cannot write {path}: {first_line(error)}") from error
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
 
 
 def _draft_for(path: PathLike) -> Path:
@@ -48,15 +82,3 @@ def _draft_for(path: PathLike) -> Path:
         raise DetcError(f"cannot write {path}: it is not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
     return target.parent / f".detc-{secrets.token_hex(6)}.part"
-
-
-def require_writable(path: PathLike, inputs: Iterable[object] = ()) -> None:
-    """Finds out before long work that its result would be lost, or would replace an input."""
-    if any(isinstance(item, Path) and item.resolve() == Path(path).resolve() for item in inputs):
-        raise DetcError(f"{path} is an input: choose another name for the output")
-    try:
-        draft = _draft_for(path)
-        draft.touch()
-        draft.unlink()
-    except OSError as error:
-        raise DetcError(f"cannot write {path}: {first_line(error)}") from error

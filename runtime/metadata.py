@@ -53,6 +53,12 @@ class MaskFormat(_Record):
     threshold: float | None
 
 
+class TensorFormat(_Record):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
 class Metadata(_Record):
     format: int = FORMAT
     spec: str
@@ -67,6 +73,9 @@ class Metadata(_Record):
     input: InputFormat
     crop: Region | None
     masks: MaskFormat | None
+    input_tensors: tuple[TensorFormat, ...]
+    output_tensors: tuple[TensorFormat, ...]
+    """An engine cannot be asked for these without a GPU."""
 
 
 def parse_metadata(text: str | bytes | None, origin: str) -> Metadata:

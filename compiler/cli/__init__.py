@@ -10,6 +10,8 @@ from detc.compiler.cli.terminal import Status
 from detc.compiler.errors import DiagnosticError, TargetError
 from detc.runtime.errors import DetcError, EngineError, first_line
 
+_INTERRUPTED = 130
+
 app = typer.Typer(
     help="Compiles torchvision object detectors to static, TensorRT-friendly ONNX.",
     no_args_is_help=True,
@@ -20,12 +22,16 @@ app = typer.Typer(
 for command in (
     demo.demo,
     authoring.init,
-    compiling.check,
+    authoring.check,
+    authoring.fmt,
+    authoring.explain,
     compiling.compile,
     compiling.verify,
     deploying.inspect,
     deploying.build,
     running.run,
+    deploying.bench,
+    deploying.package,
 ):
     app.command()(command)
 
@@ -51,7 +57,11 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app([argument for argument in arguments if argument != "--debug"], prog_name="detc")
+        app(running.with_ray_address([word for word in arguments if word != "--debug"]), "detc")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            terminal.complain("error: interrupted: any earlier output is as it was")
+        raise
     except Exception as error:
         if "--debug" in arguments:
             raise

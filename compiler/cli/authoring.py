@@ -1,15 +1,25 @@
 """The commands that help to write a spec."""
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from detc.compiler.api import Job
 from detc.compiler.cli import terminal
+from detc.compiler.cli.terminal import AsJson, Overrides, SpecPath, Status
+from detc.compiler.errors import SpecError
 from detc.compiler.loading.environment import require_torch
+from detc.compiler.spec.cautions import cautions
+from detc.compiler.spec.reading import read_source, read_spec
 from detc.compiler.spec.values import MAX_SIDE
+from detc.grammar.diagnostics import Diagnostic, one_line
+from detc.grammar.formatter import format_source
+from detc.grammar.parser import parse
 from detc.runtime import files
 from detc.runtime.errors import DetcError
+
+SpecPaths = Annotated[list[Path], typer.Argument(metavar="SPEC...", help="The .det files.")]
 
 
 def init(
@@ -42,3 +52,82 @@ def init(
         text = draft_spec(checkpoint, output, size, key=weights_key, trust_pickle=trust_pickle)
     files.write_atomically(output, text.encode())
     terminal.say(f"wrote {output}: read the lines marked {MARK} then run `detc compile {output}`")
+
+
+def check(
+    specs: SpecPaths,
+    overrides: Overrides = None,
+    short: Annotated[
+        bool, typer.Option("--short", help="One `file:line:column: message` line for each.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Report every error in the specs' text, without loading a model."""
+    found = {path: _diagnostics(path, overrides or []) for path in specs}
+    if as_json:
+        terminal.say_json(
+            [{"spec": str(p), "diagnostics": list(map(_record, found[p]))} for p in found]
+        )
+    failed = [path for path in found if any(item.severity == "error" for item in found[path])]
+    for path, diagnostics in () if as_json else found.items():
+        for diagnostic in diagnostics:
+            if short:
+                terminal.say(one_line(diagnostic))
+            else:
+                terminal.complain(f"{diagnostic}\n")
+        if path not in failed and not short:
+            terminal.say(f"{path}: ok")
+    raise typer.Exit(Status.BAD_INPUT if failed else Status.DONE)
+
+
+def _diagnostics(path: Path, overrides: list[str]) -> list[Diagnostic]:
+    try:
+        return cautions(read_spec(path, overrides))
+    except SpecError as error:
+        return list(error.diagnostics)
+    except DetcError as error:
+        return [Diagnostic(str(error))]
+
+
+def _record(found: Diagnostic) -> dict[str, Any]:
+    span = found.span
+    place = {"file": span.source.name, "line": span.line, "column": span.column} if span else {}
+    return {"severity": found.severity, "message": found.message, "hint": found.hint} | place
+
+
+def fmt(
+    specs: SpecPaths,
+    only_check: Annotated[
+        bool, typer.Option("--check", help="Change nothing, and fail if a file would change.")
+    ] = False,
+) -> None:
+    """Lay specs out in the standard way, keeping their comments."""
+    raise typer.Exit(max([_format(path, only_check) for path in specs]))
+
+
+def _format(path: Path, only_check: bool) -> Status:
+    try:
+        source = read_source(path)
+        if errors := parse(source)[1]:
+            raise SpecError(*errors)
+        formatted = format_source(source).encode()
+        if formatted == files.read(path):
+            return Status.DONE
+        if not only_check:
+            files.write_atomically(path, formatted)
+    except DetcError as error:
+        terminal.complain(f"{error}\n" if isinstance(error, SpecError) else f"error: {error}")
+        return Status.BAD_INPUT
+    terminal.say(f"{path}: {'would be ' * only_check}reformatted")
+    return Status.FAILED if only_check else Status.DONE
+
+
+def explain(spec: SpecPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Show every resolved value with its origin, and the shapes that each step gives."""
+    job = Job(spec, overrides=overrides or [], warn=terminal.complain)
+    with terminal.progress():
+        plan = job.plan()
+        from detc.compiler import explanation, pipeline
+
+        found = explanation.explain(plan, pipeline.lower_plan(plan))
+    terminal.report(found, as_json=as_json)

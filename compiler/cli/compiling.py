@@ -1,66 +1,22 @@
 """The commands that read a spec: `check`, `compile` and `verify`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from detc.compiler.api import Job
 from detc.compiler.cli import terminal
-from detc.compiler.cli.terminal import AsJson, Backend, Status
-from detc.compiler.errors import SpecError
+from detc.compiler.cli.terminal import AsJson, Backend, Overrides, SpecPath, Status
 from detc.compiler.spec import references
-from detc.compiler.spec.reading import read_spec
 from detc.compiler.verification.report import Report
-from detc.grammar.diagnostics import Diagnostic
 from detc.runtime import files
-from detc.runtime.errors import DetcError
 
-SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: postprocess.nms.iou=0.6"),
-]
 Images = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Pictures to verify on, in place of the spec's.")
 ]
 
 _STATUS = {"verified": Status.DONE, "failed": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
-
-
-def check(
-    specs: Annotated[list[Path], typer.Argument(metavar="SPEC...", help="The .det files.")],
-    overrides: Overrides = None,
-    as_json: AsJson = False,
-) -> None:
-    """Report every error in the specs' text, without loading a model."""
-    found = {path: _diagnostics(path, overrides or []) for path in specs}
-    if as_json:
-        terminal.say_json(
-            [{"spec": str(p), "diagnostics": list(map(_record, found[p]))} for p in found]
-        )
-    for path, diagnostics in () if as_json else found.items():
-        for diagnostic in diagnostics:
-            terminal.complain(f"{diagnostic}\n")
-        if not diagnostics:
-            terminal.say(f"{path}: ok")
-    raise typer.Exit(Status.BAD_INPUT if any(found.values()) else Status.DONE)
-
-
-def _diagnostics(path: Path, overrides: list[str]) -> tuple[Diagnostic, ...]:
-    try:
-        read_spec(path, overrides)
-    except SpecError as error:
-        return error.diagnostics
-    except DetcError as error:
-        return (Diagnostic(str(error)),)
-    return ()
-
-
-def _record(found: Diagnostic) -> dict[str, Any]:
-    span = found.span
-    place = {"file": span.source.name, "line": span.line, "column": span.column} if span else {}
-    return {"severity": found.severity, "message": found.message, "hint": found.hint} | place
 
 
 def compile(

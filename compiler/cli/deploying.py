@@ -1,12 +1,13 @@
 """The commands that take a compiled model towards a target."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from detc.compiler.cli import terminal
-from detc.compiler.cli.terminal import AsJson, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Status
 from detc.runtime import files
 from detc.runtime.errors import DetcError
 
@@ -55,3 +56,53 @@ def inspect(
     terminal.report(found, as_json=as_json)
     if found.blockers:
         raise typer.Exit(Status.FAILED)
+
+
+class Server(StrEnum):
+    triton = "triton"
+    deepstream = "deepstream"
+
+
+def package(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file or an engine.")],
+    server: Annotated[Server, typer.Option("--for", help="The server.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder.")],
+) -> None:
+    """Write the files that a server needs to serve a model."""
+    from detc.compiler.packaging import deepstream, triton
+    from detc.runtime.stored import read_model
+
+    make = {Server.triton: triton.bundle, Server.deepstream: deepstream.bundle}[server]
+    bundle = make(read_model(model), model.stem)
+    contents: dict[files.PathLike, bytes] = {
+        output / name: data for name, data in bundle.files.items()
+    }
+    for path in contents:
+        files.require_writable(path, inputs=[model])
+    files.write_together(contents)
+    terminal.say("\n".join(f"wrote {path}" for path in contents))
+    for note in bundle.notes:
+        terminal.complain(f"note: {note}")
+
+
+def bench(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file or an engine.")],
+    image: Annotated[
+        Path | None, typer.Option(help="A typical picture to run on. By default, noise.")
+    ] = None,
+    warmup: Annotated[int, typer.Option(min=0, help="Runs that are not counted.")] = 3,
+    runs: Annotated[int, typer.Option(min=1, help="Runs that are timed.")] = 20,
+    backend: Backend = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a model's latency, throughput and memory, and its time by step."""
+    from detc.compiler import benchmark
+    from detc.runtime.stored import read_model
+
+    with terminal.progress():
+        result = benchmark.bench(read_model(model), image, backend, warmup=warmup, runs=runs)
+    terminal.report(result, as_json=as_json)
+    if image is None:
+        terminal.complain(
+            "note: this ran on noise, and a real picture may take longer: see `--image`"
+        )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import io
+import itertools
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,15 +15,15 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.terminal import AsJson, Backend, Status
+from detc.compiler.verification.report import count
 from detc.runtime import contract, files
 from detc.runtime.errors import DetcError
 
 if TYPE_CHECKING:
-    from detc.runtime import Detections, Detector
-    from detc.runtime.inputs import Fitted
-    from detc.runtime.pictures import Pixels
+    from detc.runtime.folders import Outcome
 
 log = logging.getLogger(__name__)
+_RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[\w.\[\]:-]+:[0-9]+")
 
 
 class FitChoice(StrEnum):
@@ -35,72 +37,112 @@ def run(
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Draw the detections into this folder.")
     ] = None,
+    coco: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write COCO results to this file.")
+    ] = None,
     fit: Annotated[
         FitChoice, typer.Option(help="For pictures of another size than the model's.")
     ] = FitChoice.letterbox,
     backend: Backend = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="[ADDRESS]", help="Spread the work over a Ray cluster.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Detect objects in pictures."""
-    from detc.runtime import Detector
-    from detc.runtime.pictures import find_pictures
+    from detc.runtime import cluster, folders, pictures, stored
+    from detc.runtime.session import Session
 
-    paths = list(dict.fromkeys(find_pictures(images)))
+    paths = list(dict.fromkeys(pictures.find_pictures(images)))
     drawings = _drawing_paths(paths, draw) if draw else {}
-    records, done = [], 0
-    with terminal.progress():
+    failed, told = 0, False
+    with ExitStack() as stack:
+        stack.enter_context(terminal.progress())
         log.info("Loading the model")
-        detector = Detector(model, backend=backend)
-        for path, pixels, found in _detect(detector, paths, fit):
-            done += 1
-            if as_json:
-                records.append(_record(path, found))
-            else:
-                terminal.say(_table(path, found))
-            if found.limits_hit:
-                advice = contract.advice(found.limits_hit)
-                terminal.complain(f"warning: {path}: a static bound was hit: {advice}")
-            if drawings:
-                _draw(drawings[path], pixels, found)
-    if as_json:
-        terminal.say_json(records)
-    elif draw:
-        terminal.say(f"drew {done} picture{'s' * (done != 1)} into {draw}")
-    if done < len(paths):
+        # A Ray actor has one of the cluster's cores.
+        session = Session(stored.read_model(model), backend, threads=int(ray is not None))
+        work = folders.Work(session, fit.value, bool(coco), bool(draw))
+        save = stack.enter_context(_coco_file(coco, model, paths)) if coco else lambda _: None
+        show = stack.enter_context(_json_list(terminal.write)) if as_json else None
+        outcomes = work(paths) if ray is None else cluster.spread(work, paths, ray or None)
+        for number, outcome in enumerate(outcomes, 1):
+            log.info("Detecting in picture %d of %d", number, len(paths))
+            if outcome.fitted and not told:
+                form, told = session.metadata.input, True
+                size = f"{form.height}x{form.width}"
+                terminal.complain(f"note: fitting pictures to the model's {size} with `{fit}`")
+            failed += bool(outcome.error)
+            _tell(outcome, show)
+            for record in outcome.coco:
+                save(record)
+            if outcome.drawing:
+                files.write_atomically(drawings[outcome.path], outcome.drawing)
+    if draw and not as_json:
+        terminal.say(f"drew {count(len(paths) - failed, 'picture')} into {draw}")
+    if failed:
+        terminal.complain(f"error: {failed} of {count(len(paths), 'picture')} could not be read")
         raise typer.Exit(Status.BAD_INPUT)
 
 
-def _detect(
-    detector: Detector, paths: list[Path], fit: FitChoice
-) -> Iterator[tuple[Path, Pixels, Detections]]:
-    """A picture that cannot be read is reported, and the others go on."""
-    from detc.runtime.inputs import fit_picture
-    from detc.runtime.pictures import load_picture
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """typer has no option whose value may be left out, so a bare `--ray` is given an empty one."""
+    return [
+        "--ray=" if word == "--ray" and not _RAY_ADDRESS.fullmatch(following) else word
+        for word, following in itertools.pairwise([*arguments, ""])
+    ]
 
-    form, told = detector._metadata.input, False
-    batch: list[tuple[Path, Pixels, Fitted]] = []
-    for number, path in enumerate(paths, 1):
-        log.info("Detecting in picture %d of %d", number, len(paths))
-        try:
-            pixels = load_picture(path, form.channels)
-            fitted = fit_picture(pixels, form, "stretch" if fit == "stretch" else "letterbox")
-        except DetcError as error:
-            terminal.complain(f"error: {error}")
-        else:
-            batch.append((path, pixels, fitted))
-            if fitted.changed and not told:
-                size = f"{form.height}x{form.width}"
-                terminal.complain(f"note: fitting pictures to the model's {size} with `{fit}`")
-                told = True
-        if batch and (len(batch) == form.batch or number == len(paths)):
-            results = detector._detect([item[2] for item in batch])
-            yield from ((*item[:2], found) for item, found in zip(batch, results, strict=True))
-            batch = []
+
+def _tell(outcome: Outcome, show: Callable[[Any], None] | None) -> None:
+    if outcome.error:
+        terminal.complain(f"error: {outcome.error}")
+    if outcome.limits_hit:
+        advice = contract.advice(outcome.limits_hit)
+        terminal.complain(f"warning: {outcome.path}: a static bound was hit: {advice}")
+    if show:
+        found = {"limits_hit": outcome.limits_hit, "detections": outcome.detections}
+        show({"picture": str(outcome.path), "error": outcome.error} | found)
+    elif not outcome.error:
+        terminal.say("\n".join(_table(outcome)))
+
+
+def _table(outcome: Outcome) -> Iterator[str]:
+    yield f"{outcome.path}: {count(len(outcome.detections), 'detection')}"
+    if outcome.detections:
+        yield "  score      x1      y1      x2      y2  class"
+    for row in outcome.detections:
+        yield f"  {row['score']:.3f}{''.join(f'{side:8.1f}' for side in row['box'])}  {row['name']}"
+
+
+@contextmanager
+def _json_list(write: Callable[[str], object]) -> Iterator[Callable[[Any], None]]:
+    """Writes each item as it comes, on a line of its own."""
+    before = "["
+
+    def add(item: Any) -> None:
+        nonlocal before
+        write(f"{before}{terminal.to_json(item)}\n")
+        before = ","
+
+    yield add
+    write("[]\n" if before == "[" else "]\n")
+
+
+@contextmanager
+def _coco_file(path: Path, model: Path, pictures: list[Path]) -> Iterator[Callable[[Any], None]]:
+    from detc.runtime.coco import image_id
+
+    files.require_writable(path, [model, *pictures])
+    owners: dict[object, Path] = {}
+    for picture in pictures:
+        if (other := owners.setdefault(image_id(picture), picture)) != picture:
+            raise DetcError(f"{other} and {picture} would share one `image_id`: rename one")
+    with files.replacing(path) as write, _json_list(lambda text: write(text.encode())) as add:
+        yield add
 
 
 def _drawing_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
     """Each picture's own name as a PNG, numbered where two share one."""
-    if any(path.parent.resolve() == folder.resolve() for path in paths):
+    if any(parent.resolve() == folder.resolve() for parent in {path.parent for path in paths}):
         raise DetcError(f"{folder} holds the pictures themselves: draw into another folder")
     taken: set[str] = set()
     drawings = {}
@@ -113,34 +155,3 @@ def _drawing_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
         drawings[path] = folder / f"{name}.png"
     files.require_writable(drawings[paths[0]])
     return drawings
-
-
-def _draw(target: Path, pixels: Pixels, found: Detections) -> None:
-    from detc.runtime.drawing import draw
-
-    encoded = io.BytesIO()
-    draw(pixels, found).save(encoded, "PNG", compress_level=3)
-    files.write_atomically(target, encoded.getvalue())
-
-
-def _table(path: Path, found: Detections) -> str:
-    lines = [f"{path}: {len(found)} detection{'s' * (len(found) != 1)}"]
-    if len(found):
-        lines.append("  score      x1      y1      x2      y2  class")
-    for score, box, name in zip(found.scores, found.boxes, found.names, strict=True):
-        lines.append(f"  {score:.3f}{''.join(f'{corner:8.1f}' for corner in box)}  {name}")
-    return "\n".join(lines)
-
-
-def _record(path: Path, found: Detections) -> dict[str, Any]:
-    columns = {
-        "label": found.labels.tolist(),
-        "name": found.names,
-        "score": found.scores.tolist(),
-        "box": found.boxes.tolist(),
-    }
-    if found.keypoints is not None and found.keypoint_scores is not None:
-        columns["keypoints"] = found.keypoints.tolist()
-        columns["keypoint_scores"] = found.keypoint_scores.tolist()
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return {"picture": str(path), "limits_hit": found.limits_hit, "detections": rows}

@@ -5,12 +5,18 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: postprocess.nms.iou=0.6"),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Backend = Annotated[
     str | None,
@@ -45,10 +51,17 @@ def complain(text: object) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
-def say_json(data: Any) -> None:
+def write(text: str) -> None:
+    print(text, end="", flush=True)
+
+
+def to_json(data: Any, indent: int | None = None) -> str:
     # JSON has no word for infinity, so a second pass turns it into null.
-    finite = json.loads(json.dumps(data), parse_constant=lambda _: None)
-    print(json.dumps(finite, indent=2), flush=True)
+    return json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), indent=indent)
+
+
+def say_json(data: Any) -> None:
+    write(f"{to_json(data, indent=2)}\n")
 
 
 def report(result: Any, *, as_json: bool) -> None:
@@ -61,29 +74,53 @@ def report(result: Any, *, as_json: bool) -> None:
 @contextmanager
 def progress() -> Iterator[None]:
     """Shows what detc logs as it works: on one changing line in a terminal, else line by line."""
-    from rich.console import Console
-    from rich.text import Text
+    logger = logging.getLogger("detc")
+    with ExitStack() as stack:
+        handler = _Handler(_bar(stack) if sys.stderr.isatty() else None)
+        stack.callback(logger.removeHandler, handler)
+        stack.callback(logger.setLevel, logger.level)
+        stack.callback(setattr, logger, "propagate", logger.propagate)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        yield
 
-    console, logger = Console(stderr=True), logging.getLogger("detc")
-    status = console.status("") if console.is_terminal and sys.stdout.isatty() else None
-    shown: dict[str, float] = {}
 
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if status:
-                status.update(Text(plain(record.getMessage())))
-            elif record.created > shown.get(record.msg, 0) + _COUNTER_SECONDS:
-                complain(f"{record.getMessage()}...")
-                shown[record.msg] = record.created
+def _bar(stack: ExitStack) -> Any:
+    from rich import console, progress
 
-    handler, level, propagate = Handler(), logger.level, logger.propagate
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
-    try:
-        with status or nullcontext():
-            yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        logger.propagate = propagate
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    return stack.enter_context(bar)
+
+
+class _Handler(logging.Handler):
+    """A message that ends in `%d of %d` fills the bar."""
+
+    def __init__(self, bar: Any) -> None:
+        super().__init__()
+        self._bar = bar
+        self._shown: dict[str, float] = {}
+        self._task: tuple[str, object] | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._bar is not None:
+            self._advance(record)
+        elif record.created > self._shown.get(record.msg, 0) + _COUNTER_SECONDS:
+            complain(f"{record.getMessage()}...")
+            self._shown[record.msg] = record.created
+
+    def _advance(self, record: logging.LogRecord) -> None:
+        counts = record.msg.endswith("%d of %d") and isinstance(record.args, tuple)
+        done, total = list(record.args or ())[-2:] if counts else (0, None)
+        if self._task is None or self._task[0] != record.msg:
+            if self._task:
+                self._bar.remove_task(self._task[1])
+            self._task = (record.msg, self._bar.add_task("", total=total))
+        self._bar.update(self._task[1], description=plain(record.getMessage()), completed=done)

@@ -1,7 +1,7 @@
 """An R-CNN's MultiScaleRoIAlign modules, as settings for the RoIAlign op."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from detc.compiler.planning.plan import Geometry, Plan, Shapes
 from detc.compiler.spec.spec import Spec
 from detc.runtime.contract import Limit
 
+Pool = Callable[[Scene, Value], Value]
 HEADS = ("box", "mask", "keypoint")
 
 # The cost of a bin grows with the square of this.
@@ -58,18 +59,26 @@ class Pooling:
     """Pools for each head, from one table of features where the heads use the same levels."""
 
     def __init__(self, op: Ops, plan: Plan, scene: Scene) -> None:
-        self._op, self._plan, self._scene = op, plan, scene
+        self._op, self._plan, self._features = op, plan, scene.features
         self._pyramids: dict[tuple[str, ...], Pyramid] = {}
 
-    def __call__(self, head: str, boxes: Value) -> Value:
-        op, features = self._op, self._scene.features
+    def __call__(self, head: str) -> Pool:
+        """Lays the table out now, since the pooling itself may be inside a Loop."""
+        op, step = self._op, f"model.{head}_pool"
         module = getattr(self._plan.model.roi_heads, f"{head}_roi_pool")
-        names = tuple(name for name in features if name in module.featmap_names)
+        names = tuple(name for name in self._features if name in module.featmap_names)
         pooler = describe(module, self._plan.spec["model.roi_samples"])
-        with op.step(f"model.{head}_pool"):
-            if names not in self._pyramids:
-                self._pyramids[names] = flatten_pyramid(op, [features[name] for name in names])
-            pooled, short = roi_align(op, self._pyramids[names], boxes, pooler)
-        if pooler.adaptive:
-            self._scene.flag(Limit.ROI_SAMPLES, short)
-        return pooled
+        if names not in self._pyramids:
+            with op.step(step):
+                self._pyramids[names] = flatten_pyramid(
+                    op, [self._features[name] for name in names]
+                )
+
+        def pool(scene: Scene, boxes: Value) -> Value:
+            with op.step(step):
+                pooled, short = roi_align(op, self._pyramids[names], boxes, pooler)
+            if pooler.adaptive:
+                scene.flag(Limit.ROI_SAMPLES, short)
+            return pooled
+
+        return pool

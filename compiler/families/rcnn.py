@@ -1,6 +1,6 @@
 """Faster, Mask and Keypoint R-CNN: proposals, then heads on the features pooled inside them."""
 
-import dataclasses
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -11,16 +11,14 @@ from torchvision.models.detection.roi_heads import RoIHeads
 from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import MultiScaleRoIAlign
 
-from detc.compiler.families import poolers
+from detc.compiler.families import instances, poolers
 from detc.compiler.families.family import TRANSFORM, Family, Lowered
 from detc.compiler.families.proposals import propose
-from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.graph import Ops, Value
 from detc.compiler.lowering.detect import default_candidates, detect, wanted_labels
-from detc.compiler.lowering.layers import run_layers
+from detc.compiler.lowering.layers import forward, run_layers
 from detc.compiler.lowering.stages import Detections, Scene
 from detc.compiler.ops.boxes import decode_boxes
-from detc.compiler.ops.keypoints import find_keypoints
-from detc.compiler.ops.masks import class_logits, select_class
 from detc.compiler.ops.select import above, keep_where, take, unravel
 from detc.compiler.planning.plan import Geometry, Plan, Shapes
 from detc.compiler.spec.spec import Spec
@@ -81,23 +79,24 @@ class Rcnn(Family):
         return found
 
     def lower(self, op: Ops, plan: Plan, scene: Scene) -> Detections:
-        pool = poolers.Pooling(op, plan, scene)
-        found = _boxes(op, plan, scene, pool)
+        pools = poolers.Pooling(op, plan, scene)
+        found = _boxes(op, plan, scene, pools("box"))
         if plan.has("postprocess.masks"):
-            found = dataclasses.replace(found, masks=_masks(op, plan, scene, pool, found))
+            found = replace(found, masks=instances.masks(op, plan, scene, pools("mask"), found))
         if plan.has("postprocess.keypoints"):
-            found = dataclasses.replace(found, keypoints=_keypoints(op, plan, scene, pool, found))
+            points = instances.keypoints(op, plan, scene, pools("keypoint"), found)
+            found = replace(found, keypoints=points)
         return found
 
 
-def _boxes(op: Ops, plan: Plan, scene: Scene, pool: poolers.Pooling) -> Detections:
+def _boxes(op: Ops, plan: Plan, scene: Scene, pool: poolers.Pool) -> Detections:
     heads: Any = plan.model.roi_heads
     proposals, proposed = propose(op, plan, scene)
     batch, count = proposed.shape
     with op.step("model.box_head"):
         head = nn.Sequential(heads.box_head, heads.box_predictor)
-        pooled = pool("box", proposals)
-        logits, offsets = scene.checked(op, *run_layers(op, plan, head, _call, pooled))
+        pooled = pool(scene, proposals)
+        logits, offsets = scene.checked(op, *run_layers(op, plan, head, forward, pooled))
         op.tap("pooled.box", pooled)
         op.tap("head.logits", logits)
         op.tap("head.offsets", offsets)
@@ -116,52 +115,3 @@ def _boxes(op: Ops, plan: Plan, scene: Scene, pool: poolers.Pooling) -> Detectio
         return decode_boxes(op, own, anchors, weights=weights, max_log_scale=clip), classes
 
     return detect(op, plan, scene, scores, describe, smallest_side=_SMALLEST_SIDE)
-
-
-def _masks(op: Ops, plan: Plan, scene: Scene, pool: poolers.Pooling, found: Detections) -> Value:
-    heads: Any = plan.model.roi_heads
-    layers, last = _split_last_layer(heads.mask_predictor)
-    with op.step("model.mask_head"):
-        head = nn.Sequential(heads.mask_head, *layers)
-        (hidden,) = run_layers(op, plan, head, _call, pool("mask", found.boxes))
-    known = hidden.shape[1] if last is None else last.out_channels
-    if known <= wanted_labels(plan)[-1]:
-        message = f"the mask head has {known} classes, and the box head {plan.shapes.classes}"
-        raise plan.spec.error("model", message, "replace its predictor too, or add `masks(off)`")
-    with op.step("postprocess.masks"):
-        if last is None:
-            logits = select_class(op, hidden, found.classes)
-        else:
-            weight, bias = (op.constant(p.detach().numpy()) for p in last.parameters())
-            logits = class_logits(op, hidden, found.classes, weight.reshape(known, -1), bias)
-        masks = op.Sigmoid(scene.checked(op, logits)[0])
-        return masks.reshape(*found.classes.shape, *masks.shape[1:])
-
-
-def _split_last_layer(predictor: nn.Module) -> tuple[list[nn.Module], nn.Conv2d | None]:
-    """Sets apart a last layer that has one plain row of weights for each class."""
-    if type(predictor).forward is nn.Sequential.forward and not predictor._forward_hooks:
-        *layers, last = predictor._modules.values()
-        if type(last) is nn.Conv2d and last.bias is not None and not last._forward_hooks:
-            form = (last.kernel_size, last.stride, last.padding, last.groups)
-            if form == ((1, 1), (1, 1), (0, 0), 1) and not last._forward_pre_hooks:
-                return [layer for layer in layers if layer is not None], last
-    return [predictor], None
-
-
-def _keypoints(
-    op: Ops, plan: Plan, scene: Scene, pool: poolers.Pooling, found: Detections
-) -> tuple[Value, Value]:
-    heads: Any = plan.model.roi_heads
-    with op.step("model.keypoint_head"):
-        head = nn.Sequential(heads.keypoint_head, heads.keypoint_predictor)
-        (heatmaps,) = run_layers(op, plan, head, _call, pool("keypoint", found.boxes))
-    with op.step("postprocess.keypoints"):
-        heatmaps, boxes = scene.checked(op, heatmaps.to(FLOAT))[0], found.boxes.reshape(-1, 4)
-        points, scores = find_keypoints(op, heatmaps, boxes, longest=max(plan.geometry.extent))
-        rows = found.classes.shape
-        return points.reshape(*rows, -1, 2), scores.reshape(*rows, -1)
-
-
-def _call(head: Any, pooled: Tensor) -> Any:
-    return head(pooled)

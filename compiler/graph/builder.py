@@ -19,6 +19,7 @@ from onnxscript import GraphBuilder
 from detc.compiler.graph import opsets
 from detc.compiler.graph.expansions import EXPANSIONS
 from detc.compiler.graph.value import FLOAT, INT64, Value
+from detc.compiler.spec.values import MAX_ELEMENTS
 from detc.compiler.targets.rules import operand_type
 from detc.compiler.targets.target import Release
 
@@ -122,14 +123,18 @@ class Ops:
     @contextmanager
     def subgraph(self, like: Sequence[Value]) -> Iterator[tuple[ir.Graph, list[Value]]]:
         """Sends nodes to a new graph, whose inputs have the types and shapes of `like`."""
-        inputs = [ir.val(self._name("input"), value.dtype, value.shape) for value in like]
         imports = dict(self.graph.opset_imports)
-        body = ir.Graph(inputs, [], nodes=[], opset_imports=imports, name=self._name("body"))
+        body = ir.Graph([], [], nodes=[], opset_imports=imports, name=self._name("body"))
         outer, self._builder = self._builder, GraphBuilder(body, parent=self._builder)
         try:
-            yield body, [Value(self, value) for value in inputs]
+            yield body, [self.carried(body, value.dtype, value.shape) for value in like]
         finally:
             self._builder = outer
+
+    def carried(self, body: ir.Graph, dtype: ir.DataType, shape: Sequence[int]) -> Value:
+        """One more input of a subgraph."""
+        body.inputs.append(ir.val(self._name("input"), dtype, shape))
+        return Value(self, body.inputs[-1])
 
     def declare(
         self,
@@ -183,7 +188,11 @@ class Ops:
             raise BuildError(self.current_step, f"{op_type} is invalid: {error}")
         if not all(value.shape is not None and value.shape.is_static() for value in outputs):
             raise BuildError(self.current_step, f"the shape of {op_type} depends on the picture")
-        return [Value(self, value) for value in outputs]
+        results = [Value(self, value) for value in outputs]
+        if results[0].size > MAX_ELEMENTS:
+            reason = f"a tensor of {list(results[0].shape)} is past the limit of 2^31 elements"
+            raise BuildError(self.current_step, reason)
+        return results
 
     def _folded(self, values: list[Value | None], results: list[Value]) -> list[Value] | None:
         given = [value for value in values if value is not None]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from detc.compiler.graph.builder import Ops
 from detc.compiler.graph.value import Value
 
+_MOST_UNROLLED = 128
+
 State = Sequence[Value]
 Body = Callable[[Value, State], tuple[State, Value]]
 
@@ -36,6 +38,7 @@ def in_chunks(op: Ops, chunk: int, rows: Sequence[Value], body: Callable[..., Va
     """`body(*rows)`, computed on at most `chunk` rows at a time to bound its memory."""
     total = rows[0].shape[0]
     if chunk >= total or not has_loops(op):
+        chunk = max(chunk, -(-total // _MOST_UNROLLED))
         starts = range(0, total, chunk)
         parts = [body(*(value[start : start + chunk] for value in rows)) for start in starts]
         return op.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
@@ -47,6 +50,24 @@ def in_chunks(op: Ops, chunk: int, rows: Sequence[Value], body: Callable[..., Va
         graph.outputs.extend([_own(op, go_on).inner, part.inner])
     shape = (part.dtype, (total // chunk, *part.shape))
     return op.declare("Loop", head, {"body": graph}, [shape])[0].reshape(total, *part.shape[1:])
+
+
+def while_needed(op: Ops, needed: Value, body: Callable[[Value], State]) -> State:
+    """Each result of `body(trip)` as [trips,...], with zeros from the first trip not `needed` on.
+
+    A Loop's own stacking would give a shape that depends on the trips, so the stacks are state.
+    """
+    head = [op.constant(needed.size), needed[0]]
+    following = op.Concat(needed[1:], op.constant([False]), axis=0)
+    with op.subgraph(head) as (graph, (counter, _)):
+        results = body(counter)
+        shapes = [(result.dtype, (needed.size, *result.shape)) for result in results]
+        graph.outputs.append(op.Gather(following, counter).inner)
+        for result, (dtype, shape) in zip(results, shapes, strict=True):
+            stack = op.carried(graph, dtype, shape)
+            graph.outputs.append(op.ScatterND(stack, counter.reshape(1, 1), result[None]).inner)
+    zeros = [op.Expand(op.constant(0, dtype), list(shape)) for dtype, shape in shapes]
+    return op.declare("Loop", [*head, *zeros], {"body": graph}, shapes)
 
 
 def _own(op: Ops, value: Value) -> Value:

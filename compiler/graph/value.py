@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -57,7 +58,18 @@ class Value:
         return self if dims == self.shape else self.op.Reshape(self, np.array(dims, np.int64))
 
     def transpose(self, *axes: int) -> Value:
-        return self.op.Transpose(self, perm=list(axes))
+        """Two in a row become one, or none."""
+        source, order = self.untransposed()
+        axes = tuple(order[axis] for axis in axes)
+        return source if list(axes) == sorted(axes) else self.op.Transpose(source, perm=list(axes))
+
+    def untransposed(self) -> tuple[Value, Sequence[int]]:
+        """What this is a transpose of, and in which order of its axes."""
+        node = self.inner.producer()
+        if node is None or node.op_type != "Transpose" or node.inputs[0] is None:
+            return self, range(len(self.shape))
+        backwards = range(len(self.shape))[::-1]
+        return Value(self.op, node.inputs[0]), node.attributes.get_ints("perm", backwards)
 
     def sum(self, axis: int) -> Value:
         """Keeps the axis, as `max` and `min` do."""
@@ -112,6 +124,9 @@ class Value:
 
     def __matmul__(self, other: Operand) -> Value:
         return self.op.MatMul(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Value:
+        return self.op.MatMul(other, self)
 
     # Every comparison is a Less: OpenVINO's Greater is "not less or equal", which NaN passes.
     def __lt__(self, other: Any) -> Value:

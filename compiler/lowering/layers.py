@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from detc.compiler.graph import Ops, Value, opsets
 from detc.compiler.graph.builder import BuildError
+from detc.compiler.lowering.convolutions import lower_convolution
 from detc.compiler.lowering.fusion import fold_into_convolutions
 from detc.compiler.lowering.precision import assign_types
 from detc.compiler.planning.plan import Plan
@@ -29,6 +30,10 @@ class _Layers(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         return self.call(self.module, *inputs)
+
+
+def forward(module: Any, *inputs: Tensor) -> Any:
+    return module(*inputs)
 
 
 def run_layers(
@@ -47,13 +52,17 @@ def run_layers(
             known[value] = op.constant(tensor.numpy())
         return known[value]
 
-    for node in (node for node in graph if node.op_type != "Constant"):
+    for node in graph:
+        if node.op_type == "Constant" or node.outputs[0] in known:
+            continue
         if node.domain or any(a.type == ir.AttributeType.GRAPH for a in node.attributes.values()):
             raise BuildError(op.current_step, f"{node.op_type} has no static, standard form")
         operands = [None if value is None else value_of(value) for value in node.inputs]
         operands = assign_types(node.op_type, operands) if half else operands
-        results = _replay(op, node, operands)
-        known.update(zip(node.outputs, results, strict=False))
+        if fused := lower_convolution(op, node, operands):
+            known[fused[0].outputs[0]] = fused[1]
+        else:
+            known.update(zip(node.outputs, _replay(op, node, operands), strict=False))
     return [value_of(value) for value in graph.outputs]
 
 

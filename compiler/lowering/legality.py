@@ -6,12 +6,11 @@ import onnx_ir as ir
 
 from detc.compiler.errors import TargetError
 from detc.compiler.graph.builder import step_of
+from detc.compiler.planning.limits import MAX_FILE_BYTES
 from detc.compiler.planning.plan import Plan
 from detc.compiler.targets import rules
 from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
 from detc.grammar.diagnostics import Diagnostic
-
-_MAX_FILE_BYTES = 2**31 - (16 << 20)
 
 
 def require_legal(model: ir.Model, plan: Plan) -> None:
@@ -33,8 +32,10 @@ def _problems(model: ir.Model, plan: Plan) -> Iterator[Diagnostic]:
         steps = ", ".join(f"`{step}`" for step in _steps(blocker))
         yield spec.problem("export.forbid", blocker.reason, f"but it is needed by {steps}")
     tensors = (value.const_value for value in model.graph.initializers.values())
-    if (size := sum(tensor.nbytes for tensor in tensors if tensor)) > _MAX_FILE_BYTES:
-        message = f"the weights take {size / 2**30:.1f} GB, and one ONNX file holds 2"
+    if (size := sum(tensor.nbytes for tensor in tensors if tensor)) > MAX_FILE_BYTES:
+        message = (
+            f"with its constants the model takes {size / 2**30:.1f} GB, and one ONNX file holds 2"
+        )
         yield spec.problem("model", message, "try `precision = fp16`")
 
 

@@ -75,6 +75,12 @@ def _round_down(threshold: float) -> float:
 
 def all_finite(op: Ops, batch: int, *tensors: Value) -> Value:
     """Tensors that start with the batch -> [B,1]. A sum carries any NaN or infinity."""
-    sums = [tensor.to(FLOAT).reshape(batch, -1).sum(1) for tensor in tensors]
+    sums = [_in_any_order(tensor).to(FLOAT).reshape(batch, -1).sum(1) for tensor in tensors]
     total = op.Concat(*sums, axis=1).sum(1) if len(sums) > 1 else sums[0]
     return op.Abs(total) < float(np.finfo(np.float32).max)
+
+
+def _in_any_order(tensor: Value) -> Value:
+    """A transpose that nothing else needs is then never computed."""
+    source, order = tensor.untransposed()
+    return source if order[0] == 0 else tensor

@@ -13,9 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from detc.compiler.graph import FLOAT, Ops, Value
-from detc.compiler.graph.control import State, repeat
+from detc.compiler.graph.builder import BuildError
+from detc.compiler.graph.control import State, has_loops, repeat
 from detc.compiler.ops.boxes import overlaps
 from detc.compiler.ops.select import DEAD, extend, keep_where, take, top_k
+
+MAX_UNROLLED_ROUNDS = 5_000
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,13 @@ def nms(
     limit = min(limit, count)
     blocks = -(-count // max(op.lowering.nms_block, min(limit, 1024)))
     size = -(-count // blocks)
+    if blocks * min(rounds, size) > MAX_UNROLLED_ROUNDS and not has_loops(op):
+        reason = f"{blocks} blocks of {rounds} rounds are past the limit of {MAX_UNROLLED_ROUNDS:,}"
+        raise BuildError(op.current_step, f"{reason}: lower `rounds` or `candidates`")
     # A row is known by its rank, which counts down to 1 so that ties have one order. 0 is no row.
     ranks = op.constant(np.arange(count, 0, -1)[None], FLOAT)
     alive = (scores > DEAD).to(FLOAT)
+    last_alive = count + 1 - (alive * (count + 1 - ranks)).max(1)
 
     def block_of(rows: Value, index: Value) -> Value:
         stack = extend(op, rows, blocks * size)
@@ -73,7 +80,8 @@ def nms(
         keep, changed = _settle(op, free, clashes(None, index), min(rounds, size))
         best, _ = top_k(op, op.Concat(best, keep[:, 0] * rank, axis=1), limit)
         unsettled = op.Max(unsettled, (changed[:, 0] * rank).max(1))
-        return (best, unsettled), 1 - op.Min(best[:, -1:], 1)
+        more = (rank[:, -1:] > last_alive).to(FLOAT)
+        return (best, unsettled), op.Relu(more - best[:, -1:])
 
     nothing = [op.constant(np.zeros((batch, width), np.float32)) for width in (limit, 1)]
     best, unsettled = repeat(op, blocks, nothing, next_block)

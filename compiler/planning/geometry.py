@@ -4,7 +4,7 @@ import math
 
 from detc.compiler.planning.plan import Geometry, Size
 from detc.compiler.spec.spec import Spec
-from detc.compiler.spec.values import MAX_SIDE
+from detc.compiler.spec.values import MAX_CANVAS, MAX_SIDE
 from detc.runtime.metadata import InputFormat, Region
 
 
@@ -42,6 +42,9 @@ def resolve_geometry(spec: Spec, form: InputFormat) -> Geometry:
         raise spec.error("preprocess.resize", message, f"each side must be from 1 to {MAX_SIDE}")
     resized = None if form.any_size and not resize.height else extent
     canvas = _canvas(spec, extent)
+    if canvas[0] * canvas[1] > MAX_CANVAS:
+        message = f"the model would see {canvas[0]}x{canvas[1]}, over {MAX_CANVAS:,} pixels"
+        raise spec.error("preprocess", message, "resize or pad to less")
     if resized and (resized[0] > canvas[0] or resized[1] > canvas[1]):
         message = f"the resized picture is {resized[0]}x{resized[1]}, larger than this"
         raise spec.error("preprocess.pad", message, "pad to at least that size")

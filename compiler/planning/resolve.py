@@ -13,6 +13,7 @@ from detc.compiler.planning.geometry import input_format, resolve_geometry
 from detc.compiler.planning.plan import Plan
 from detc.compiler.planning.probe import probe
 from detc.compiler.spec import references
+from detc.compiler.spec.cautions import cautions
 from detc.compiler.spec.rules import OPTIONAL_STEPS, lacks, unfit_heads
 from detc.compiler.spec.spec import Spec
 from detc.compiler.targets.catalog import release
@@ -39,9 +40,8 @@ def resolve(written: Spec, loaded: Loaded) -> Plan:
         raise spec.error("postprocess.only.classes", message, "remove it")
     spec = defaults.fill(spec, family.settle(spec, model, geometry, shapes))
     target = release(spec["export.target"], spec["export.version"])
-    return Plan(
-        written, spec, model, family, form, geometry, shapes, names, only, target, loaded.warnings
-    )
+    warnings = loaded.warnings + cautions(spec)
+    return Plan(written, spec, model, family, form, geometry, shapes, names, only, target, warnings)
 
 
 def _check_steps(spec: Spec, steps: set[str], model: str) -> None:

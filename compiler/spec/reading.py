@@ -10,23 +10,24 @@ from detc.compiler.spec import vocabulary
 from detc.compiler.spec.binding import Binder
 from detc.compiler.spec.entries import Entries, Entry, merge, nest
 from detc.compiler.spec.overrides import bind_override
-from detc.compiler.spec.rules import check_rules
+from detc.compiler.spec.rules import check_rules, has_decimal_comma
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.spec import Spec, locate
 from detc.compiler.spec.text import read_text
 from detc.grammar import syntax
 from detc.grammar.diagnostics import Diagnostic, suggest
-from detc.grammar.parser import ParseError, parse
+from detc.grammar.parser import parse
 from detc.grammar.source import Source, Span
 from detc.runtime.errors import DetcError
 from detc.runtime.files import PathLike
 
 MAX_EXTEND_DEPTH = 32
+_MAX_SHOWN = 50
 
 
 def read_spec(path: PathLike, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
     """Raises one `SpecError` with all that is wrong. `live`: the caller brings the model."""
-    return parse_spec(_source(Path(path)), overrides, live=live)
+    return parse_spec(read_source(Path(path)), overrides, live=live)
 
 
 def parse_spec(source: Source, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
@@ -40,22 +41,27 @@ def parse_spec(source: Source, overrides: Sequence[str] = (), *, live: bool = Fa
     spec = Spec(settings, spans)
     found += check_rules(spec, refused, misnamed=misnamed, live=live)
     if found:
-        raise SpecError(*sorted(found, key=_position))
+        raise SpecError(*_abridged(sorted(found, key=_position)))
     return spec
 
 
-def _source(path: Path) -> Source:
+def read_source(path: Path) -> Source:
     return Source(str(path), read_text(path), path.parent)
 
 
 def _entries(source: Source, chain: tuple[Path, ...], found: list[Diagnostic]) -> Entries:
-    try:
-        tree = parse(source)
-    except ParseError as error:
-        raise SpecError(*found, error.diagnostic) from None
+    tree, errors = parse(source)
+    found += errors
+    if tree is None:
+        raise SpecError(*found)
     base: Entries = {}
     for extend in tree.extends:
-        base = _entries(*_base(extend, chain, first=extend is tree.extends[0]), found)
+        try:
+            base_source, longer = _base(extend, chain, first=extend is tree.extends[0])
+        except SpecError as error:
+            found += error.diagnostics
+        else:
+            base = _entries(base_source, longer, found)
     binder = Binder(found)
     for block in tree.blocks:
         binder.block(block)
@@ -73,13 +79,17 @@ def _base(
         raise SpecError(Diagnostic("a spec has one base", span, "let that base extend this file"))
     path = locate(extend.path.value, span)
     try:
-        source = _source(path)
+        source = read_source(path)
     except DetcError as error:
         raise SpecError(Diagnostic(str(error), span, "paths are relative to this file")) from None
     if path.resolve() in chain:
         raise SpecError(Diagnostic("`extend` goes in a circle", span, "this leads back here"))
     if len(chain) > MAX_EXTEND_DEPTH:
-        raise SpecError(Diagnostic(f"`extend` goes more than {MAX_EXTEND_DEPTH} files deep", span))
+        raise SpecError(
+            Diagnostic(
+                f"`extend` goes more than {MAX_EXTEND_DEPTH} files deep", span, "merge some of them"
+            )
+        )
     return source, (*chain, path.resolve())
 
 
@@ -100,13 +110,21 @@ def _validate(entries: Entries, found: list[Diagnostic]) -> tuple[Settings, set[
 
 def _bad_value(key: str, entry: Entry) -> Diagnostic:
     name, choices = vocabulary.leaf(key), vocabulary.choices(key)
+    if name in vocabulary.UNNAMED and key.count(".") == 2:
+        name = vocabulary.leaf(vocabulary.parent(key))
     if choices:
         hint = suggest(str(entry.value), choices)
     else:
         hint = f"expected {vocabulary.expectation(key).description}"
+    hint += "; write decimals with a point" * has_decimal_comma(entry.span)
     shown = entry.span.text if len(entry.span.text) < 40 and "\n" not in entry.span.text else None
     message = f"`{name}` cannot be `{shown}`" if shown else f"`{name}` cannot take this value"
     return Diagnostic(message, entry.span, hint)
+
+
+def _abridged(found: list[Diagnostic]) -> list[Diagnostic]:
+    rest = len(found) - _MAX_SHOWN
+    return found[:_MAX_SHOWN] + [Diagnostic(f"and {rest} more errors")] * (rest > 0)
 
 
 def _position(diagnostic: Diagnostic) -> tuple[str, int]:

@@ -65,7 +65,7 @@ def class_names(spec: Spec) -> list[str] | None:
     try:
         return read_class_names(spec.path("model.classes"))
     except DetcError as error:
-        raise spec.error("model.classes", str(error)) from None
+        raise spec.error("model.classes", str(error), "give a file with one name a line") from None
 
 
 def class_count(spec: Spec) -> int | None:

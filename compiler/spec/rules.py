@@ -1,5 +1,7 @@
 """What can be wrong between a spec's settings, as far as its text and its files tell."""
 
+import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from detc.compiler.spec import references, vocabulary
 from detc.compiler.spec.spec import Spec
 from detc.compiler.targets.catalog import release
 from detc.grammar.diagnostics import Diagnostic, suggest
+from detc.grammar.source import Span
 from detc.runtime.errors import DetcError
 
 Problems = Iterator[Diagnostic]
@@ -42,6 +45,7 @@ def check_rules(spec: Spec, refused: set[str], *, misnamed: bool, live: bool) ->
         (_channels, not {"input.channels", "input.dtype"} & refused),
         (_crop, True),
         (_target, "export.target" not in refused),
+        (_calibration, not misnamed and "export.calibration" not in refused),
         (_forbid, True),
     ]
     found: list[Diagnostic] = []
@@ -93,9 +97,10 @@ def _is_pickled(spec: Spec) -> bool:
 
 
 def _files(spec: Spec) -> Problems:
+    """pathlib's own tests raise on a name that is too long."""
     factory = references.factory(spec) or (None,)
     for key, path in (("model.factory", factory[0]), ("model.weights", references.weights(spec))):
-        if isinstance(path, Path) and not path.is_file():
+        if isinstance(path, Path) and not os.path.isfile(path):  # noqa: PTH113
             yield spec.problem(key, f"there is no file {path}", "paths are relative to this file")
 
 
@@ -137,12 +142,18 @@ def _channels(spec: Spec) -> Problems:
     for key in ("preprocess.normalize.mean", "preprocess.normalize.std"):
         if spec[key] and len(spec[key]) != given.channels:
             message = f"`{vocabulary.leaf(key)}` has {len(spec[key])} values"
-            yield spec.problem(key, message, f"give one for each of the {given.channels} channels")
+            hint = f"give one for each of the {given.channels} channels"
+            commas = has_decimal_comma(spec.span(key))
+            yield spec.problem(key, message, "write decimals with a point" if commas else hint)
     if given.color == "bgr" and given.channels < 3:
         yield spec.problem("input.color", "`bgr` needs at least 3 channels", "remove it")
     if given.dtype == "uint8" and given.range == 1:
         hint = "remove it, or add `dtype = float32`"
         yield spec.problem("input.range", "a `uint8` input's white is 255", hint)
+
+
+def has_decimal_comma(span: Span) -> bool:
+    return bool(re.search(r"(?<![\w.])0,[0-9]", span.text)) and "." not in span.text
 
 
 def _crop(spec: Spec) -> Problems:
@@ -164,11 +175,22 @@ def _target(spec: Spec) -> Problems:
     try:
         target = release(export.target, export.version)
     except DetcError as error:
-        yield spec.problem("export.version", str(error))
+        yield spec.problem("export.version", str(error), "change or remove this")
         return
     if export.opset > target.max_opset:
         hint = "lower it, or name a later `version` of a specific `target`"
         yield spec.problem("export.opset", f"{target} takes opsets up to {target.max_opset}", hint)
+
+
+def _calibration(spec: Spec) -> Problems:
+    if spec["export.precision"] != "int8":
+        return
+    if spec["export.calibration"] is None:
+        hint = 'add `calibration = "folder"`, with pictures like those that it will see'
+        yield spec.problem("export.precision", "`int8` needs pictures to calibrate on", hint)
+    elif not os.path.isdir(folder := spec.path("export.calibration")):  # noqa: PTH112
+        hint = "paths are relative to this file"
+        yield spec.problem("export.calibration", f"there is no folder {folder}", hint)
 
 
 def _forbid(spec: Spec) -> Problems:

@@ -215,7 +215,8 @@ class Export(Block):
         StringConstraints(pattern=r"^[0-9]{1,4}(\.[0-9]{1,4}){0,3}$"),
         Expect('a release number in quotes, such as "10.3"', "text"),
     ] = None
-    precision: Annotated[Literal["fp32", "fp16"], AnyCase] = "fp32"
+    precision: Annotated[Literal["fp32", "fp16", "int8"], AnyCase] = "fp32"
+    calibration: Folder | None = None
     opset: Annotated[int, Between(17, 99)] = 17
     outputs: Annotated[Literal["default", "packed", "deepstream"], AnyCase] = "default"
     forbid: Annotated[list[Name], Expect("a list of ONNX op types")] = []

@@ -1,5 +1,6 @@
 """The text files that users write: specs and class lists."""
 
+import re
 from pathlib import Path
 
 from detc.grammar.source import decode
@@ -7,6 +8,7 @@ from detc.runtime import files
 from detc.runtime.errors import DetcError
 
 MAX_BYTES = 4 << 20
+_QUOTED = re.compile("[\"'\u201c\u201e\u2018](.+)[\"'\u201d\u201c\u2019],?")
 
 
 def read_text(path: Path) -> str:
@@ -27,4 +29,11 @@ def read_class_names(path: Path) -> list[str]:
     if "" in names:
         line = names.index("") + 1
         raise DetcError(f"line {line} of {path} is empty: each line must name one class")
-    return names
+    quoted = [_QUOTED.fullmatch(name) for name in names]
+    if all(quoted):  # pasted from a list in code
+        return [match[1] for match in quoted if match]
+    return (
+        [name.removesuffix(",") for name in names]
+        if all(n[-1] == "," for n in names[:-1] or names)
+        else names
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.schema import Removable, Section, Settings, Step
+from detc.grammar.formatter import quoted
 
 _WIDTH = 100
 
@@ -32,26 +33,25 @@ def _items(block: str, section: Section, notes: Mapping[str, str]) -> Iterator[s
         if isinstance(value, Step):
             yield f"  {name}({_arguments(key, value)})"
         else:
-            yield f"  {name} = {_value(key, value)}"
+            yield f"  {name} = {write_value(key, value)}"
 
 
 def _arguments(key: str, step: Step) -> str:
     if isinstance(step, Removable) and step.off:
         return vocabulary.OFF
-    given = {name: _value(f"{key}.{name}", value) for name, value in _given(step)}
-    unnamed = ["n", "score", "classes", "form"]
+    given = {name: write_value(f"{key}.{name}", value) for name, value in _given(step)}
     return ", ".join(
-        text if name in unnamed else f"{name} = {text}" for name, text in given.items()
+        text if name in vocabulary.UNNAMED else f"{name} = {text}" for name, text in given.items()
     )
 
 
-def _value(key: str, value: Any) -> str:
+def write_value(key: str, value: Any) -> str:
     if isinstance(value, list):
-        return _list([_value(key, item) for item in value])
+        return _list([write_value(key, item) for item in value])
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, str) and not vocabulary.choices(key):
-        return '"' + value.replace('"', '""') + '"'
+    if isinstance(value, str) and not (vocabulary.choices(key) or vocabulary.is_section(key)):
+        return quoted(value)
     return str(value)
 
 

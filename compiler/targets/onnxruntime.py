@@ -54,7 +54,9 @@ RULES_CUDA: tuple[Rule, ...] = (
 )
 
 # Small blocks and chunks stay in the cache, and a Loop skips the work that a picture does not need.
-_ON_CPU = Lowering(loops=True, index_type="INT64", nms_block=256, gather_elements=1 << 20)
+_ON_CPU = Lowering(
+    loops=True, winograd=True, index_type="INT64", nms_block=256, gather_elements=1 << 20
+)
 
 ONNXRUNTIME = Target(
     (

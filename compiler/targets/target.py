@@ -13,6 +13,8 @@ class Lowering:
 
     loops: bool = False
     """Whether repeated work is a Loop that stops early. Loops can break CUDA graph capture."""
+    winograd: bool = False
+    """Whether large 3x3 convolutions become matrix products. It needs `loops`."""
     max_top_k: int | None = None
     index_type: Literal["INT32", "INT64"] = "INT32"
     nms_block: int = 1024

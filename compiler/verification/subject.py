@@ -7,14 +7,14 @@ import onnx
 
 from detc.compiler.graph.builder import TAPS
 from detc.runtime.inputs import Tensors
-from detc.runtime.runners import Runner, open_runner
+from detc.runtime.runners import Runner, choose_backend, open_runner
 from detc.runtime.stored import StoredModel, entry, parse_onnx
 
 
 class Subject:
     def __init__(self, model: StoredModel, backend: str | None) -> None:
         self.model = model
-        self.backend = backend or model.library or "onnxruntime"
+        self.backend = choose_backend(model, backend)
         self._runner = open_runner(model, self.backend)
         self._taps: dict[str, str] = {}
 

@@ -21,12 +21,18 @@ class Runner(Protocol):
         """The outputs by name. They may be overwritten by the next call."""
 
 
-def open_runner(model: StoredModel, backend: str | None = None) -> Runner:
+def choose_backend(model: StoredModel, backend: str | None) -> str:
     backend = backend or model.library or "onnxruntime"
     if backend not in _MODULES:
         raise DetcError(f"there is no backend `{backend}`: choose from {', '.join(_MODULES)}")
     if model.library not in (None, backend):
         raise DetcError(f"this engine runs on `{model.library}`, not on `{backend}`")
+    return backend
+
+
+def open_runner(model: StoredModel, backend: str | None = None, threads: int = 0) -> Runner:
+    """`threads` holds a CPU runtime to so many. 0 leaves it all of the machine."""
+    backend = choose_backend(model, backend)
     module = importlib.import_module(f"{__name__}.{_MODULES[backend]}")
-    runner: Runner = module.start(model, backend)
+    runner: Runner = module.start(model, backend, threads)
     return runner

@@ -7,11 +7,11 @@ from detc.runtime.stored import StoredModel
 
 
 class OpenVinoRunner:
-    def __init__(self, model: StoredModel) -> None:
+    def __init__(self, model: StoredModel, threads: int) -> None:
         core = require("openvino").Core()
         try:
             # Left alone, it computes everything in bf16 or fp16 on CPUs that can: boxes included.
-            config = {"INFERENCE_PRECISION_HINT": "f32"}
+            config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
             compiled = core.compile_model(core.read_model(model.data), "CPU", config)
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
@@ -23,5 +23,5 @@ class OpenVinoRunner:
         return {name: tensor for port, tensor in outputs.items() for name in port.get_names()}
 
 
-def start(model: StoredModel, backend: str) -> OpenVinoRunner:
-    return OpenVinoRunner(model)
+def start(model: StoredModel, backend: str, threads: int) -> OpenVinoRunner:
+    return OpenVinoRunner(model, threads)

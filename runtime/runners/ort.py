@@ -1,5 +1,6 @@
 """ONNX Runtime, on the CPU or with its CUDA provider."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ _TYPES = {"float": "float32", "double": "float64"}
 
 
 class CpuRunner:
-    def __init__(self, model: StoredModel) -> None:
-        self._session = _session(model, ["CPUExecutionProvider"], {})
+    def __init__(self, model: StoredModel, threads: int = 0, profile: Path | None = None) -> None:
+        self._session = _session(model, ["CPUExecutionProvider"], _options(threads, profile))
         self._names = [output.name for output in self._session.get_outputs()]
 
     def run(self, feeds: Tensors) -> Tensors:
         return dict(zip(self._names, self._session.run(None, feeds), strict=True))
+
+    def end_profile(self) -> Path:
+        return Path(self._session.end_profiling())
 
 
 class CudaRunner:
@@ -35,7 +39,8 @@ class CudaRunner:
         ort.preload_dlls()
         # TF32 would round an fp32 model past its tolerances.
         options = {"enable_cuda_graph": "1", "prefer_nhwc": "1", "use_tf32": "0"}
-        strict = {"session.disable_cpu_ep_fallback": "1"}
+        strict = _options()
+        strict.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         self._session = _session(model, [(_CUDA, options)], strict)
         if _CUDA not in self._session.get_providers():
             raise DetcError("ONNX Runtime's CUDA provider did not start: check the GPU's driver")
@@ -54,16 +59,20 @@ class CudaRunner:
         return {name: value.numpy() for name, value in self._outputs.items()}
 
 
-def start(model: StoredModel, backend: str) -> CpuRunner | CudaRunner:
-    return CudaRunner(model) if backend == "cuda" else CpuRunner(model)
+def start(model: StoredModel, backend: str, threads: int) -> CpuRunner | CudaRunner:
+    return CudaRunner(model) if backend == "cuda" else CpuRunner(model, threads)
 
 
-def _session(model: StoredModel, providers: list[Any], config: dict[str, str]) -> Any:
+def _options(threads: int = 0, profile: Path | None = None) -> Any:
+    options = require("onnxruntime").SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile)
+    return options
+
+
+def _session(model: StoredModel, providers: list[Any], options: Any) -> Any:
     ort = require("onnxruntime")
-    options = ort.SessionOptions()
-    options.log_severity_level = 4
-    for key, value in config.items():
-        options.add_session_config_entry(key, value)
     try:
         return ort.InferenceSession(model.data, options, providers, enable_fallback=False)
     except Exception as error:

@@ -117,5 +117,5 @@ class EngineRunner:
             copy(host.ctypes.data, device, host.nbytes, kinds.cudaMemcpyDeviceToHost, self._stream)
 
 
-def start(model: StoredModel, backend: str) -> EngineRunner:
+def start(model: StoredModel, backend: str, threads: int) -> EngineRunner:
     return EngineRunner(model, backend)

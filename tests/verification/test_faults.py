@@ -7,10 +7,10 @@ import importlib
 import numpy as np
 import pytest
 
-from detc.compiler.ops.select import keep_where
 from detc.compiler import verify
-from support.pictures import picture
+from detc.compiler.ops.select import keep_where
 from support.cases import Case
+from support.pictures import picture
 
 
 def patch(place, change):
@@ -59,7 +59,9 @@ def shifted(op, pictures):
 
 def drop_second(op, kept):
     rows = op.constant([0, *range(2, kept.rows.shape[1]), 1])
-    scores = keep_where(op, op.constant(np.arange(rows.size)) < rows.size - 1, op.Gather(kept.scores, rows, axis=1))
+    scores = keep_where(
+        op, op.constant(np.arange(rows.size)) < rows.size - 1, op.Gather(kept.scores, rows, axis=1)
+    )
     return dataclasses.replace(kept, rows=op.Gather(kept.rows, rows, axis=1), scores=scores)
 
 
@@ -67,14 +69,24 @@ def relabel(original, op, form, alive, boxes, found):
     original(op, form, alive, boxes, dataclasses.replace(found, classes=found.classes - 1))
 
 
-MASK, PASTED, CROPPED = ["mask"], ["mask", "postprocess.masks=image"], ["mask", "preprocess.crop.left=1"]
+MASK, PASTED, CROPPED = (
+    ["mask"],
+    ["mask", "postprocess.masks=image"],
+    ["mask", "preprocess.crop.left=1"],
+)
 FAULTS = {
     "input": {
-        "swapped channels": (MASK, result("ops.image.convert", lambda op, x: op.Gather(x, [2, 1, 0], axis=3))),
+        "swapped channels": (
+            MASK,
+            result("ops.image.convert", lambda op, x: op.Gather(x, [2, 1, 0], axis=3)),
+        ),
         "a half-pixel shift": (MASK, result("ops.image.resize", shifted)),
         "white at 256": (MASK, result("ops.image.convert", lambda op, x: x * (255 / 256))),
         "a wrong mean": (["ssd"], setting("preprocess.normalize.mean=[0.48,0.456,0.406]")),
-        "a resize one pixel short": (MASK, setting("preprocess.resize.height=90", "preprocess.resize.width=119")),
+        "a resize one pixel short": (
+            MASK,
+            setting("preprocess.resize.height=90", "preprocess.resize.width=119"),
+        ),
         "a wrong padding": (MASK, setting("preprocess.pad.multiple=8")),
     },
     "features": {
@@ -85,7 +97,10 @@ FAULTS = {
         "wrong anchors": (MASK, setting("model.anchors.sizes=[[16],[42]]")),
         "a wrong proposal IoU": (MASK, setting("proposals.nms.iou=0.6")),
         "a wrong top": (MASK, setting("proposals.top=20")),
-        "unclipped proposals": (MASK, patch("families.proposals.clip_boxes", lambda f, op, boxes, size: boxes)),
+        "unclipped proposals": (
+            MASK,
+            patch("families.proposals.clip_boxes", lambda f, op, boxes, size: boxes),
+        ),
     },
     "pooled features": {
         "a wrong level": (MASK, pooler(areas=lambda areas: tuple(4 * a for a in areas))),
@@ -94,41 +109,69 @@ FAULTS = {
     },
     "head": {
         "a wrong class bias": (MASK, nudge("roi_heads.box_predictor.cls_score.bias")),
-        "a wrong dense offset": (["retina"], nudge("head.regression_head.bbox_reg.weight")),
+        "a wrong dense offset": (
+            ["retina"],
+            edit(lambda m: m.head.regression_head.bbox_reg.bias.data.add_(0.01)),
+        ),
     },
     "nms": {
         "a wrong IoU": (MASK, setting("postprocess.nms.iou=0.3")),
         "a wrong threshold": (["fcos"], setting("postprocess.threshold=0.45")),
         "classes ignored": (
             ["ssd"],
-            patch("lowering.detect.nms", lambda f, op, boxes, scores, _, **k: f(op, boxes, scores, None, **k)),
+            patch(
+                "lowering.detect.nms",
+                lambda f, op, boxes, scores, _, **k: f(op, boxes, scores, None, **k),
+            ),
         ),
         "a dropped detection": (MASK, result("lowering.detect.nms", drop_second)),
-        "wrong box weights": (MASK, edit(lambda m: setattr(m.roi_heads.box_coder, "weights", (10, 10, 5, 5.2)))),
+        "wrong box weights": (
+            MASK,
+            edit(lambda m: setattr(m.roi_heads.box_coder, "weights", (10, 10, 5, 5.2))),
+        ),
     },
     "outputs": {
-        "a box scale off by 0.4%": (MASK, result("lowering.outputs.per_corner", lambda op, x: x * 1.004)),
+        "a box scale off by 0.4%": (
+            MASK,
+            result("lowering.outputs.per_corner", lambda op, x: x * 1.004),
+        ),
         "a forgotten crop": (
             CROPPED,
-            patch("lowering.outputs._rows", lambda f, op, form, alive, boxes, found: f(op, form, alive, boxes - np.array([1, 0, 1, 0]), found)),
+            patch(
+                "lowering.outputs._rows",
+                lambda f, op, form, alive, boxes, found: f(
+                    op, form, alive, boxes - np.array([1, 0, 1, 0]), found
+                ),
+            ),
         ),
         "labels off by one": (MASK, patch("lowering.outputs._rows", relabel)),
     },
     "masks": {
         "another class's mask": (
             MASK,
-            patch("families.rcnn.class_logits", lambda f, op, x, classes, *rest: f(op, x, classes * 0, *rest)),
+            patch(
+                "families.instances.class_logits",
+                lambda f, op, x, classes, *rest: f(op, x, classes * 0, *rest),
+            ),
         ),
-        "transposed masks": (MASK, result("families.rcnn.class_logits", lambda op, x: x.transpose(0, 2, 1))),
+        "transposed masks": (
+            MASK,
+            result("families.instances.class_logits", lambda op, x: x.transpose(0, 2, 1)),
+        ),
         "pasted a pixel off": (
             PASTED,
-            patch("lowering.outputs.paste_masks", lambda f, op, masks, boxes, *a, **k: f(op, masks, boxes + 1, *a, **k)),
+            patch(
+                "lowering.outputs.paste_masks",
+                lambda f, op, masks, boxes, *a, **k: f(op, masks, boxes + 1, *a, **k),
+            ),
         ),
     },
     "keypoints": {
         "corners for centres": (
             ["keypoint"],
-            result("families.rcnn.find_keypoints", lambda op, found: (found[0] - 0.5, found[1])),
+            result(
+                "families.instances.find_keypoints", lambda op, found: (found[0] - 0.5, found[1])
+            ),
         ),
     },
 }
@@ -151,7 +194,11 @@ def test_a_planted_fault_is_caught_and_placed(stage, name, monkeypatch):
 
 @pytest.mark.parametrize(
     ("stage", "name"),
-    [("input", "swapped channels"), ("pooled features", "a wrong level"), ("masks", "transposed masks")],
+    [
+        ("input", "swapped channels"),
+        ("pooled features", "a wrong level"),
+        ("masks", "transposed masks"),
+    ],
 )
 def test_a_gross_fault_is_caught_in_fp16(stage, name, monkeypatch):
     report = verify_with(monkeypatch, *FAULTS[stage][name], "export.precision=fp16")

@@ -23,7 +23,9 @@ COMMON = [
     some("input.layout=nchw"),
     some("input.color=bgr"),
     numbers("input.batch", st.integers(1, 3)),
-    some("input.max_height=80 input.max_width=100", "preprocess.crop.top=9 preprocess.crop.width=77"),
+    some(
+        "input.max_height=80 input.max_width=100", "preprocess.crop.top=9 preprocess.crop.width=77"
+    ),
     some("preprocess.normalize=off", "preprocess.normalize.std=[0.3,0.2,0.25]"),
     some("preprocess.resize=off", "preprocess.resize.min=41 preprocess.resize.max=50"),
     some("preprocess.pad.multiple=16"),

@@ -22,10 +22,16 @@ def dataset(tmp_path_factory):
 
 
 def test_the_tolerances_that_it_calls_for_do_pass():
-    tight = ["verify.box_tolerance=1e-6", "verify.score_tolerance=1e-8", "verify.mask_tolerance=1e-7"]
+    tight = [
+        "verify.box_tolerance=1e-6",
+        "verify.score_tolerance=1e-8",
+        "verify.mask_tolerance=1e-7",
+    ]
     report = demo().verify(DEMO_PICTURES, overrides=tight)
     assert report.verdict == "failed" and len(report.would_pass) == 3
-    assert demo().verify(DEMO_PICTURES, overrides=[f"verify.{k}={v}" for k, v in report.would_pass.items()])
+    assert demo().verify(
+        DEMO_PICTURES, overrides=[f"verify.{k}={v}" for k, v in report.would_pass.items()]
+    )
 
 
 def test_no_tolerance_is_offered_for_a_missing_detection():
@@ -34,7 +40,9 @@ def test_no_tolerance_is_offered_for_a_missing_detection():
 
 
 def test_a_failure_points_at_its_line(tmp_path):
-    case = Case("retina", text="input { height = 75 width = 100 }\npostprocess {\n  nms(iou = 0.1)\n}")
+    case = Case(
+        "retina", text="input { height = 75 width = 100 }\npostprocess {\n  nms(iou = 0.1)\n}"
+    )
     found = case.verify(compiled=shared("retina").compiled).divergence
     assert (found.stage, found.place, found.line) == ("nms", f"{case.spec}:3:3", "nms(iou = 0.1)")
 
@@ -61,14 +69,21 @@ def test_lost_average_precision_fails_by_itself(dataset):
     loose = ["verify.mismatch_tolerance=1"]
     worse = demo("postprocess.only=[1,2]").compiled
     report = demo().verify(dataset.parent, annotations=dataset, compiled=worse, overrides=loose)
-    assert [reason.split(" by ")[0] for reason in report.reasons] == ["box AP falls", "mask AP falls"]
+    assert [reason.split(" by ")[0] for reason in report.reasons] == [
+        "box AP falls",
+        "mask AP falls",
+    ]
 
 
 def test_keypoint_precision_against_the_models_own_labels(tmp_path):
     case = shared("keypoint")
     Image.fromarray(picture(0)).save(tmp_path / "7.png")
     rows = list(coco.records(case.detector([picture(0)])[0], 7))
-    content = {"images": [{"id": 7, "file_name": "7.png"}], "annotations": rows, "categories": [{"id": 1}]}
+    content = {
+        "images": [{"id": 7, "file_name": "7.png"}],
+        "annotations": rows,
+        "categories": [{"id": 1}],
+    }
     (labels := tmp_path / "labels.json").write_text(json.dumps(content))
     assert case.matches(tmp_path, annotations=labels).ap["keypoint"].compiled == pytest.approx(100)
 
@@ -104,7 +119,11 @@ def save_predictions(path, digits=(9, 9)):
             (found,) = model([torch.tensor(np.array(Image.open(file))).permute(2, 0, 1) / 255])
         for box, label, score, mask in zip(*(part.numpy() for part in found.values()), strict=True):
             bbox = [round(float(side), digits[0]) for side in (*box[:2], *(box[2:] - box[:2]))]
-            row = {"bbox": bbox, "score": round(float(score), digits[1]), "segmentation": coco.encode(mask[0] > 0.5)}
+            row = {
+                "bbox": bbox,
+                "score": round(float(score), digits[1]),
+                "segmentation": coco.encode(mask[0] > 0.5),
+            }
             rows += [row | {"image_id": file.name, "category_id": int(label)}] * bool(score > 0.5)
     path.write_text(json.dumps(rows))
     return path
@@ -117,10 +136,14 @@ def test_saved_predictions_agree_with_a_true_spec(digits, settings, tmp_path):
     assert report.saved.matched == report.saved.detections == 34
 
 
-@pytest.mark.parametrize("mistake", ["model.norm_eps=0.001", "model.anchors.sizes=[[22],[36],[64],[112]]"])
+@pytest.mark.parametrize(
+    "mistake", ["model.norm_eps=0.001", "model.anchors.sizes=[[22],[36],[64],[112]]"]
+)
 def test_saved_predictions_catch_a_mistake_in_the_spec(mistake, tmp_path):
     assert demo(mistake).verify(DEMO_PICTURES)
-    report = demo(mistake).verify(DEMO_PICTURES, predictions=save_predictions(tmp_path / "saved.json"))
+    report = demo(mistake).verify(
+        DEMO_PICTURES, predictions=save_predictions(tmp_path / "saved.json")
+    )
     assert report.verdict == "failed" and "does not describe the model" in str(report)
 
 
@@ -128,7 +151,9 @@ def test_an_unreadable_picture_is_named_and_skipped(tmp_path):
     shutil.copy(DEMO_PICTURES / "few.jpg", tmp_path)
     (tmp_path / "broken.jpg").write_text("no")
     report = demo().matches(tmp_path)
-    assert report.pictures == 1 and report.skipped == [f"{tmp_path}/broken.jpg: it is not a picture"]
+    assert report.pictures == 1 and report.skipped == [
+        f"{tmp_path}/broken.jpg: it is not a picture"
+    ]
 
 
 def test_memory_does_not_grow_with_the_pictures():

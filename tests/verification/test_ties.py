@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 from detc.compiler.verification.matching import Rows, match
 from detc.compiler.verification.selection import NO_SLACK, Contest, Slack, objections
@@ -35,17 +34,42 @@ def cut_at(first_out):
 @pytest.mark.parametrize(
     ("cause", "near", "far", "chosen"),
     [
-        ("the score threshold", contest(APART, [0.9, 0.5, 0.050001]), contest(APART, [0.9, 0.5, 0.051]), [0, 1]),
-        ("the score threshold", contest(APART, [0.9, 0.5, 0.049999]), contest(APART, [0.9, 0.5, 0.049]), [0, 1, 2]),
-        ("the limit", contest(APART, [0.9, 0.5, 0.49999], limit=2), contest(APART, [0.9, 0.5, 0.499], limit=2), [0, 2]),
+        (
+            "the score threshold",
+            contest(APART, [0.9, 0.5, 0.050001]),
+            contest(APART, [0.9, 0.5, 0.051]),
+            [0, 1],
+        ),
+        (
+            "the score threshold",
+            contest(APART, [0.9, 0.5, 0.049999]),
+            contest(APART, [0.9, 0.5, 0.049]),
+            [0, 1, 2],
+        ),
+        (
+            "the limit",
+            contest(APART, [0.9, 0.5, 0.49999], limit=2),
+            contest(APART, [0.9, 0.5, 0.499], limit=2),
+            [0, 2],
+        ),
         (
             "the `top` cut",
             contest(APART, [0.9, 0.5, 0.49999], **cut_at(0.49999)),
             contest(APART, [0.9, 0.5, 0.499], **cut_at(0.499)),
             [0, 2],
         ),
-        ("the IoU threshold", contest(overlapping(5.001), [0.9, 0.8]), contest(overlapping(5.1), [0.9, 0.8]), [0, 1]),
-        ("the IoU threshold", contest(overlapping(4.999), [0.9, 0.8]), contest(overlapping(4.9), [0.9, 0.8]), [0]),
+        (
+            "the IoU threshold",
+            contest(overlapping(5.001), [0.9, 0.8]),
+            contest(overlapping(5.1), [0.9, 0.8]),
+            [0, 1],
+        ),
+        (
+            "the IoU threshold",
+            contest(overlapping(4.999), [0.9, 0.8]),
+            contest(overlapping(4.9), [0.9, 0.8]),
+            [0],
+        ),
         (
             "the order of two overlapping boxes",
             contest(overlapping(9), [0.8, 0.79999]),
@@ -74,10 +98,10 @@ def test_flat_pictures_are_all_ties_and_never_fail(family):
 
 
 def test_a_tie_among_proposals_needs_its_replay(monkeypatch):
-    """With every proposal scored alike, the two sides go on with different ones."""
+    """With a third of the anchors scored alike, the two sides go on with different ones."""
     model = zoo.make("mask")
-    for parameter in model.rpn.head.cls_logits.parameters():
-        torch.nn.init.zeros_(parameter)
+    model.rpn.head.cls_logits.weight.data[0] = 0
+    model.rpn.head.cls_logits.bias.data[0] = 2.5
     case = Case(model)
     report = case.verify()
     assert report and report.matched < report.detections

@@ -1,0 +1,44 @@
+"""Runs a head on the detections: with a Loop, only on as many as the pictures have."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.graph.control import has_loops, while_needed
+from detc.compiler.lowering.stages import Detections, Scene
+from detc.compiler.ops.select import extend
+from detc.runtime.contract import Limit
+
+Head = Callable[[Scene, Value, Value], list[Value]]
+"""[B,N,4] boxes and [B,N] classes -> [B,N,...] results."""
+_ROWS_PER_TRIP = 8
+
+
+def on_detections(op: Ops, scene: Scene, found: Detections, head: Head) -> list[Value]:
+    batch, rows = found.alive.shape
+    if not has_loops(op) or rows <= _ROWS_PER_TRIP:
+        return head(scene, found.boxes, found.classes)
+    trips = -(-rows // _ROWS_PER_TRIP)
+
+    def by_trip(value: Value) -> Value:
+        return extend(op, value, trips * _ROWS_PER_TRIP).reshape(batch, trips, -1, *value.shape[2:])
+
+    boxes, classes = by_trip(found.boxes), by_trip(found.classes)
+    limits: list[Limit] = []
+
+    def trip(index: Value) -> list[Value]:
+        inner = replace(scene, limits={})
+        results = head(inner, op.Gather(boxes, index, axis=1), op.Gather(classes, index, axis=1))
+        limits.extend(inner.limits)
+        return [*(hit.to(FLOAT) for hit in inner.limits.values()), *results]
+
+    needed = by_trip(found.alive.to(FLOAT))[:, :, 0].max(0)[0] > 0
+    stacks = while_needed(op, needed, trip)
+    for limit, hits in zip(limits, stacks, strict=False):
+        scene.flag(limit, hits.max(0)[0] > 0)
+    return [
+        stack.transpose(1, 0, *range(2, len(stack.shape))).reshape(batch, -1, *stack.shape[3:])[
+            :, :rows
+        ]
+        for stack in stacks[len(limits) :]
+    ]

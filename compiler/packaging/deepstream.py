@@ -1,0 +1,97 @@
+"""An nvinfer configuration for DeepStream, which reads the model with one of its stock parsers."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from detc.compiler.packaging.bundle import Bundle, labels
+from detc.runtime import contract, metadata
+from detc.runtime.errors import DetcError
+from detc.runtime.metadata import Metadata
+from detc.runtime.stored import StoredModel, parse_onnx
+
+# The one stock parser that takes x1 y1 x2 y2 in pixels. Like the others, it insists on exactly
+# four outputs. It stops after this many objects.
+_PARSER, _MOST_OBJECTS = "NvDsInferParseYoloV5CustomBatchedNMSTLT", 201
+_LIBRARY = "/opt/nvidia/deepstream/deepstream/lib/libnvds_infercustomparser.so"
+_RGB, _BGR, _GREY = range(3)
+_FP32, _INT8 = range(2)
+_DETECTOR, _NO_CLUSTERING = 0, 4
+
+
+def bundle(model: StoredModel, name: str) -> Bundle:
+    about = model.metadata
+    if problem := next(_problems(model), None):
+        raise DetcError(problem)
+    rows = about.output_tensors[1].shape[1]
+    notes = [
+        "DeepStream's parser takes four outputs, so this copy of the model has no `limits_hit`"
+    ]
+    if rows > _MOST_OBJECTS:
+        notes.append(f"that parser keeps only the best {_MOST_OBJECTS} of up to {rows} detections")
+    files = {
+        "config_infer.txt": _config(about, rows).encode(),
+        "labels.txt": labels(about.class_names, separators=";"),
+        "model.onnx": _four_outputs(model),
+    }
+    return Bundle(files, notes)
+
+
+def _problems(model: StoredModel) -> Iterator[str]:
+    about, form = model.metadata, model.metadata.input
+    if model.library:
+        yield "DeepStream builds its own engine: package the ONNX file"
+    if about.outputs != "deepstream":
+        yield "DeepStream reads other outputs: compile with `export { outputs = deepstream }`"
+    if about.target not in ("portable", "tensorrt"):
+        yield f"DeepStream runs TensorRT, and this model's `target` is {about.target}"
+    if form.any_size:
+        yield "DeepStream feeds one size: give `input` a `height` and `width`"
+    if form.dtype != "float32" or form.channels not in (1, 3):
+        yield "DeepStream feeds float32 with 1 or 3 channels: change `input`"
+
+
+def _config(about: Metadata, rows: int) -> str:
+    form = about.input
+    groups: dict[str, dict[str, object]] = {
+        "property": {
+            "gie-unique-id": 1,
+            "network-type": _DETECTOR,
+            "onnx-file": "model.onnx",
+            "labelfile-path": "labels.txt",
+            "num-detected-classes": len(about.class_names),
+            "batch-size": form.batch,
+            # With its fp16 mode, TensorRT would be free to round the boxes too.
+            "network-mode": _INT8 if about.precision == "int8" else _FP32,
+            **({"strongly-typed": 1} if about.precision == "fp16" else {}),
+            "infer-dims": ";".join(map(str, form.shape[1:])),
+            "network-input-order": int(form.layout == "nhwc"),
+            "model-color-format": _GREY
+            if form.channels == 1
+            else {"rgb": _RGB, "bgr": _BGR}[form.color],
+            "net-scale-factor": form.white / 255,  # the graph does the rest of the normalising
+            "maintain-aspect-ratio": 1,
+            "symmetric-padding": 0,
+            "cluster-mode": _NO_CLUSTERING,
+            "parse-bbox-func-name": _PARSER,
+            "custom-lib-path": _LIBRARY,
+        },
+        "class-attrs-all": {"pre-cluster-threshold": 0, "topk": rows},
+    }
+    return "\n".join(
+        f"[{group}]\n" + "".join(f"{key}={value}\n" for key, value in values.items())
+        for group, values in groups.items()
+    )
+
+
+def _four_outputs(stored: StoredModel) -> bytes:
+    model = ir.from_proto(parse_onnx(stored.data, "the model"))
+    assert model.graph.outputs.pop().name == contract.LIMITS_HIT
+    common.RemoveUnusedNodesPass()(model)
+    about = stored.metadata.model_copy(
+        update={"output_tensors": stored.metadata.output_tensors[:-1]}
+    )
+    model.metadata_props[metadata.KEY] = about.model_dump_json()
+    data: bytes = ir.to_proto(model).SerializeToString(deterministic=True)
+    return data

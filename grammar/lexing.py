@@ -1,0 +1,45 @@
+"""A spec as a stream of tokens, for the formatter and for going on after a syntax error."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from lark import Lark, Token
+
+COMMENT = "COMMENT"
+
+
+@cache
+def language() -> Lark:
+    grammar = files("detc.grammar").joinpath("det.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", lexer="basic", start=["start", "value"])
+
+
+def tokens(text: str) -> Iterator[Token]:
+    """With the comments."""
+    return (token for token in language().lex(text, dont_ignore=True) if token.type != "SPACE")
+
+
+def string_value(token: str) -> str:
+    quote = token[0]
+    return token[1:-1].replace(2 * quote, quote)
+
+
+@dataclass
+class Cursor:
+    """Where in a spec's structure the next token will be."""
+
+    blocks: int = 0
+    brackets: int = 0
+    last: str = ""
+    """The type of the last token that was no comment."""
+
+    def starts_item(self, token: Token) -> bool:
+        """A setting or a step; or outside the blocks, a block or an `extend`."""
+        return token.type == "WORD" and not self.brackets and self.last != "EQUAL"
+
+    def advance(self, token: Token) -> None:
+        self.blocks += {"LBRACE": 1, "RBRACE": -1}.get(token.type, 0)
+        self.brackets += {"LPAR": 1, "OPEN": 1, "RPAR": -1, "CLOSE": -1}.get(token.type, 0)
+        self.last = self.last if token.type == COMMENT else token.type

@@ -1,0 +1,74 @@
+"""Spreads a folder's work over the actors of a Ray cluster."""
+
+import logging
+import os
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from detc.runtime.errors import DetcError, first_line
+from detc.runtime.folders import Outcome, Work
+from detc.runtime.libraries import require
+
+log = logging.getLogger(__name__)
+# What an actor takes at once, and so what is done again if it dies.
+_BATCHES_PER_TASK = 8
+_ON_GPU = ("cuda", "tensorrt", "tensorrt_rtx")
+
+
+class _Actor:
+    def __init__(self, reference: bytes) -> None:
+        self._work: Work = require("ray").get(pickle.loads(reference))
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        paths = [Path(os.fsdecode(path)) for path in batch["path"]]
+        return {"outcome": [pickle.dumps(outcome) for outcome in self._work(paths)]}
+
+
+def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[Outcome]:
+    """What `work(paths)` gives. Every node must see the files at the same absolute paths."""
+    log.info("Starting Ray")
+    with _connected(address) as ray:
+        size = work.session.metadata.input.batch * _BATCHES_PER_TASK
+        tasks = -(-len(paths) // size)
+        resource = "GPU" if work.session.backend in _ON_GPU else "CPU"
+        if not (available := int(ray.cluster_resources().get(resource, 0))):
+            raise DetcError(f"the Ray cluster has no {resource} to run the model on")
+        items = [{"path": os.fsencode(path.absolute())} for path in paths]
+        results = ray.data.from_items(items, override_num_blocks=tasks).map_batches(
+            _Actor,
+            # Pickling the reference pins the model, for any actor that has to start again.
+            fn_constructor_args=(ray.cloudpickle.dumps(ray.put(work)),),
+            batch_size=None,
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(available, tasks)),
+            **{f"num_{resource.lower()}s": 1},
+        )
+        for path, row in zip(paths, results.iter_rows(), strict=True):
+            outcome: Outcome = pickle.loads(row["outcome"])
+            error = outcome.error and outcome.error.replace(str(outcome.path), str(path))
+            yield replace(outcome, path=path, error=error)
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[Any]:
+    ray, data = require("ray"), require("ray.data")
+    ours = not ray.is_initialized()
+    try:
+        if ours:
+            ray.init(
+                address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False
+            )
+        context = data.DataContext.get_current()
+        context.execution_options.preserve_order = True
+        context.enable_progress_bars = context.print_on_execution_start = False
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        yield ray
+    except (ray.exceptions.RayError, ConnectionError) as error:
+        cause = getattr(error, "cause", None) or error
+        raise DetcError(f"Ray failed: {first_line(cause)}") from error
+    finally:
+        if ours:
+            ray.shutdown()

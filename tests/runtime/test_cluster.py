@@ -1,0 +1,76 @@
+"""On a real Ray, which each test starts on this machine."""
+
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import ray
+
+from detc.compiler.cli.running import with_ray_address
+from detc.runtime.cluster import spread
+from detc.runtime.folders import Work
+from detc.runtime.session import Session
+from support.cases import DEMO_PICTURES, demo
+from support.commands import detc
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    ray.init(
+        "local",
+        num_cpus=2,
+        include_dashboard=False,
+        log_to_driver=False,
+        _node_ip_address="127.0.0.1",
+    )
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def paths(here):
+    (here / "in").mkdir()
+    sources = sorted(DEMO_PICTURES.iterdir())
+    for number in range(30):
+        (here / "in" / f"{number:02} é.jpg").symlink_to(sources[number % 4])
+    (here / "in" / "30.jpg").write_text("no")
+    return sorted((here / "in").iterdir())
+
+
+def test_the_same_results_as_one_process(cluster, paths, here):
+    given = ["run", demo().path, "--json"]
+    alone = detc(*given, "in", "--coco", "alone.json", status=2)
+    spread_out = detc(*given, "--ray", "in", "--coco", "spread.json", "--draw", "out", status=2)
+    assert spread_out.json == alone.json and len(alone.json) == 31
+    assert (here / "spread.json").read_text() == (here / "alone.json").read_text()
+    assert len(list((here / "out").iterdir())) == 30
+
+
+def test_a_killed_worker_loses_nothing(cluster, paths, here):
+    @dataclass(frozen=True)
+    class Dying(Work):
+        def _outcome(self, path, *rest):
+            if path.name.startswith("13") and not (marker := Path(here, "killed")).exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return Work._outcome(self, path, *rest)
+
+    session = Session(demo().stored, threads=1)
+    outcomes = list(spread(Dying(session, "letterbox"), paths, None))
+    assert (here / "killed").exists()
+    assert outcomes == list(Work(session, "letterbox")(paths))
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("--ray", "--ray="),
+        ("--ray photos", "--ray= photos"),
+        ("--ray auto", "--ray auto"),
+        ("--ray localhost:6379 --json", "--ray localhost:6379 --json"),
+    ],
+)
+def test_the_address_may_be_left_out(given, meant):
+    assert with_ray_address(given.split()) == meant.split()
