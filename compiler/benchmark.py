@@ -102,7 +102,7 @@ def _by_step(model: StoredModel, feeds: Tensors) -> dict[str, float]:
     """From runs of their own, since profiling slows a model down."""
     log.info("Profiling")
     with tempfile.TemporaryDirectory() as folder:
-        runner = CpuRunner(model, profile=Path(folder, "profile"))
+        runner = CpuRunner(model.data, profile=Path(folder, "profile"))
         for _ in range(1 + _PROFILED_RUNS):
             runner.run(feeds)
         events = json.loads(runner.end_profile().read_bytes())

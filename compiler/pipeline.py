@@ -8,6 +8,7 @@ from torch import nn
 from detc.compiler.compiled import Compiled
 from detc.compiler.loading.environment import quiet
 from detc.compiler.loading.model import load_model
+from detc.compiler.lowering.calibration import calibrate
 from detc.compiler.lowering.legality import require_legal
 from detc.compiler.lowering.lower import lower
 from detc.compiler.planning.limits import require_within_limits
@@ -30,6 +31,7 @@ def make_plan(spec: Spec, live: nn.Module | None = None) -> Plan:
 
 def lower_plan(plan: Plan) -> ir.Model:
     with quiet():
+        plan = calibrate(plan)  # for int8, every learned tensor has a range
         model = lower(plan)  # every tensor has a shape, and every node names its step
     log.info("Checking the graph for %s", plan.target)
     require_legal(model, plan)  # static, and nothing that the target or the spec rules out

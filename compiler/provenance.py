@@ -47,6 +47,14 @@ def _portable_text(plan: Plan) -> str:
     for name in ("weights", "factory"):
         text = getattr(settings.model, name)
         if text and not text.startswith("hf://"):
-            changes[name] = PurePosixPath(text.replace("\\", "/")).name
+            changes[name] = _name(text)
     model = settings.model.model_copy(update=changes)
-    return write_spec(settings.model_copy(update={"model": model, "verify": Verify()}))
+    folder = settings.export.calibration and _name(settings.export.calibration)
+    export = settings.export.model_copy(update={"calibration": folder})
+    return write_spec(
+        settings.model_copy(update={"model": model, "export": export, "verify": Verify()})
+    )
+
+
+def _name(path: str) -> str:
+    return PurePosixPath(path.replace("\\", "/")).name or "."

@@ -78,7 +78,9 @@ def pack(pictures: Sequence[Fitted], form: InputFormat) -> Tensors:
         if white != form.white:
             pixels = pixels.astype(np.float32) * form.white / white
         sizes[row] = height, width = pixels.shape[:2]
-        images[row, :height, :width] = pixels[..., form.channel_order]
+        images[row, :height, :width] = (
+            pixels[..., form.channel_order] if form.color == "bgr" else pixels
+        )
     if form.layout == "nchw":
         images = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
     return {contract.IMAGES: images} | ({contract.IMAGE_SIZES: sizes} if form.any_size else {})

@@ -47,6 +47,8 @@ class Ops:
         self.lowering = target.lowering
         self.index_type = ir.DataType[target.lowering.index_type]
         self.opset = opset
+        self.learned: dict[tuple[str, str], Value] = {}
+        """The learned layers' tensors, by step and by the names that torch gave them."""
         self._target = target
         self._forbid = forbid
         self._builder = GraphBuilder(self.graph)
@@ -118,6 +120,8 @@ class Ops:
         except opsets.NotInOpset as error:
             raise BuildError(self.current_step, str(error)) from None
         results = self._add(op_type, values, attributes, outputs)
+        if op_type == "DequantizeLinear":  # a runtime finds the int8 weights through this node
+            return results
         return self._folded(values, results) or results
 
     @contextmanager

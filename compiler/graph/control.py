@@ -19,17 +19,17 @@ def repeat(op: Ops, trips: int, state: State, body: Body) -> State:
     """Runs `body(trip, state)`, which gives the next state, and where more trips could matter.
 
     A Loop stops once that is zero everywhere. Unrolled trips all run, so the late ones must be
-    harmless.
+    harmless. The first trip is always unrolled, since a constant state makes it a cheaper one.
     """
-    if trips == 1 or not has_loops(op):
-        for trip in range(trips):
-            state, _ = body(op.constant(trip), state)
+    looped = trips > 2 and has_loops(op)
+    for trip in range(1 if looped else trips):
+        state, pending = body(op.constant(trip), state)
+    if not looped:
         return state
-    head = [op.constant(trips), op.constant(True)]
+    head = [op.constant(trips - 1), _any(op, pending)]
     with op.subgraph([*head, *state]) as (graph, (counter, _, *carried)):
-        results, pending = body(counter, carried)
-        go_on = op.ReduceMax(pending, keepdims=0) > 0.0
-        graph.outputs.extend(_own(op, value).inner for value in (go_on, *results))
+        results, pending = body(counter + 1, carried)
+        graph.outputs.extend(_own(op, value).inner for value in (_any(op, pending), *results))
     shapes = [(value.dtype, value.shape) for value in state]
     return op.declare("Loop", [*head, *state], {"body": graph}, shapes)
 
@@ -68,6 +68,10 @@ def while_needed(op: Ops, needed: Value, body: Callable[[Value], State]) -> Stat
             graph.outputs.append(op.ScatterND(stack, counter.reshape(1, 1), result[None]).inner)
     zeros = [op.Expand(op.constant(0, dtype), list(shape)) for dtype, shape in shapes]
     return op.declare("Loop", [*head, *zeros], {"body": graph}, shapes)
+
+
+def _any(op: Ops, pending: Value) -> Value:
+    return op.ReduceMax(pending, keepdims=0) > 0.0
 
 
 def _own(op: Ops, value: Value) -> Value:

@@ -32,8 +32,12 @@ def _fold_next(graph: ir.Graph, conv: ir.Node) -> bool:
         return False
     scale, shift = affine
     conv.resize_inputs(3)
-    conv.replace_input_with(1, _value(weight * scale.reshape(-1, *[1] * (weight.ndim - 1))))
-    conv.replace_input_with(2, _value(bias * scale + shift))
+    scaled = weight * scale.reshape(-1, *[1] * (weight.ndim - 1))
+    for index, array in enumerate([scaled, bias * scale + shift], 1):
+        name = f"{follower.outputs[0].name}/folded_{index}"
+        value = ir.val(name, const_value=ir.tensor(array.astype(np.float32), name=name))
+        graph.register_initializer(value)
+        conv.replace_input_with(index, value)
     follower.outputs[0].replace_all_uses_with(result, replace_graph_outputs=True)
     graph.remove(follower, safe=True)
     return True
@@ -59,7 +63,3 @@ def _affine(node: ir.Node, data: ir.Value, weight: Array) -> tuple[Array, Array]
 def _array(value: ir.Value | None) -> Array | None:
     tensor = None if value is None else ir.convenience.get_const_tensor(value)
     return None if tensor is None else tensor.numpy().astype(np.float64)
-
-
-def _value(array: Array) -> ir.Value:
-    return ir.Value(const_value=ir.tensor(array.astype(np.float32)))

@@ -17,6 +17,7 @@ from detc.compiler.graph.builder import BuildError
 from detc.compiler.lowering.convolutions import lower_convolution
 from detc.compiler.lowering.fusion import fold_into_convolutions
 from detc.compiler.lowering.precision import assign_types
+from detc.compiler.lowering.quantization import quantize
 from detc.compiler.planning.plan import Plan
 from detc.runtime.errors import first_line
 
@@ -42,6 +43,9 @@ def run_layers(
     """Adds `call(module, *inputs)` to the graph, in the plan's precision."""
     log.info(f"Exporting `{op.current_step}`")
     graph = _export(op.current_step, _Layers(module, call).eval(), inputs)
+    if plan.ranges is not None:
+        symmetric, is_head = op.lowering.int8 == "symmetric", module is not plan.model.backbone
+        graph = quantize(graph, plan.ranges[op.current_step], symmetric=symmetric, is_head=is_head)
     known: dict[ir.Value, Value] = dict(zip(graph.inputs, inputs, strict=True))
     half = plan.spec["export.precision"] == "fp16"
 
@@ -63,6 +67,9 @@ def run_layers(
             known[fused[0].outputs[0]] = fused[1]
         else:
             known.update(zip(node.outputs, _replay(op, node, operands), strict=False))
+    op.learned |= {
+        (op.current_step, k.name or ""): v for k, v in known.items() if v.constant is None
+    }
     return [value_of(value) for value in graph.outputs]
 
 
@@ -97,4 +104,5 @@ def _export(step: str, layers: nn.Module, inputs: tuple[Value, ...]) -> ir.Graph
     optimizer.fold_constants(model, onnx_shape_inference=True, input_size_limit=1 << 24)
     common.RemoveUnusedNodesPass()(model)
     fold_into_convolutions(model.graph)
+    common.RemoveUnusedNodesPass()(model)
     return model.graph

@@ -21,16 +21,20 @@ from detc.compiler.planning.probe import named_features
 def lower(plan: Plan) -> ir.Model:
     export = plan.spec.settings.export
     op = Ops(plan.target, export.opset, export.forbid)
+    build(op, plan)
+    return finish(op)
+
+
+def build(op: Ops, plan: Plan) -> None:
     try:
-        _build(op, plan)
+        _stages(op, plan)
     except BuildError as error:
         message = f"`{error.step}` cannot be lowered: {error.reason}"
         key = "export.opset" if "needs opset" in error.reason else error.step
         raise TargetError(plan.spec.problem(key, message)) from error
-    return finish(op)
 
 
-def _build(op: Ops, plan: Plan) -> None:
+def _stages(op: Ops, plan: Plan) -> None:
     canvas, scene = preprocess(op, plan)
     with op.step("model.backbone"):
         features = run_layers(op, plan, plan.model.backbone, _features, canvas)

@@ -18,10 +18,8 @@ def preprocess(op: Ops, plan: Plan) -> tuple[Value, Scene]:
         pictures = image.crop(op, pictures, geometry.region)
     with op.step("preprocess.resize"):
         scene = _scene(op, plan)
-    # The two commute, so normalising is done on whichever picture is smaller.
-    shrinks = geometry.extent[0] * geometry.extent[1] < pictures.shape[1] * pictures.shape[2]
-    for step in (_resize, _normalize) if shrinks else (_normalize, _resize):
-        pictures = step(op, plan, scene, pictures)
+    # The two commute, and this way round a large frame is never whole in float.
+    pictures = _normalize(op, plan, _resize(op, plan, scene, pictures))
     with op.step("preprocess.pad"):
         if geometry.resized is None:
             pictures = image.blank_outside(op, pictures, scene.resized)
@@ -51,7 +49,7 @@ def _scene(op: Ops, plan: Plan) -> Scene:
     return Scene(form.batch, source, resized, limits={Limit.PICTURE_SIZE: impossible | off_canvas})
 
 
-def _normalize(op: Ops, plan: Plan, scene: Scene, pictures: Value) -> Value:
+def _normalize(op: Ops, plan: Plan, pictures: Value) -> Value:
     step, channels = plan.spec.settings.preprocess.normalize, plan.input.channels
     with op.step("preprocess.normalize"):
         mean, std = step.mean or [0.0] * channels, step.std or [1.0] * channels

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.ops.select import take
 from detc.runtime.metadata import InputFormat, Region
 
 
 def convert(op: Ops, images: Value, form: InputFormat) -> Value:
-    """The input in any type and layout -> float [B,H,W,C], still in its own range and order."""
-    pictures = images.to(FLOAT)
+    """The input in any layout -> [B,H,W,C]. It stays uint8 for as long as the target lets it."""
+    pictures = images if op.allows("Gather", images.dtype.name) else images.to(FLOAT)
     return pictures.transpose(0, 2, 3, 1) if form.layout == "nchw" else pictures
 
 
@@ -23,15 +24,12 @@ def normalize(
     op: Ops, pictures: Value, form: InputFormat, *, mean: Sequence[float], std: Sequence[float]
 ) -> Value:
     """The input's range and channel order -> the model's."""
+    planes = pictures.transpose(0, 3, 1, 2).to(FLOAT)
     if form.color == "bgr":
-        pictures = op.Gather(pictures, op.constant(form.channel_order, op.index_type), axis=3)
-    # Whole rows broadcast much faster than runs of three values.
-    batch, height, width, channels = pictures.shape
-    rows = pictures.reshape(batch, height, -1)
-    rows = rows / float(form.white) if form.white != 1 else rows
-    if any(mean) or any(value != 1 for value in std):
-        rows = (rows - np.tile(mean, width)) / np.tile(std, width)
-    return rows.reshape(batch, height, width, channels)
+        planes = op.Gather(planes, op.constant(form.channel_order, op.index_type), axis=1)
+    spread, centre = (np.reshape(values, (-1, 1, 1)) * form.white for values in (std, mean))
+    planes = planes - centre if centre.any() else planes
+    return (planes / spread if (spread != 1).any() else planes).transpose(0, 2, 3, 1)
 
 
 def resize(op: Ops, pictures: Value, source: Value, resized: Value, extent: Sequence[int]) -> Value:
@@ -39,35 +37,31 @@ def resize(op: Ops, pictures: Value, source: Value, resized: Value, extent: Sequ
 
     ONNX's Resize cannot take a size per picture, and rounds its coordinates unlike torch.
     """
-    for axis in (2, 1):
-        old, new = source[:, axis - 1 : axis], resized[:, axis - 1 : axis]
-        centres = np.arange(extent[axis - 1]) + 0.5
-        position = op.Min(op.Max(old / new * centres - 0.5, 0), old - 1)
-        low = op.Floor(position)
-        weight = (position - low)[..., None, None]
-        if axis == 2:
-            # Spelled out for each channel, so that whole rows broadcast and not runs of three.
-            weight = op.Expand(weight.transpose(0, 2, 1, 3), [1, 1, 1, pictures.shape[3]])
-        before = _lines(op, pictures, low, axis)
-        after = _lines(op, pictures, op.Min(low + 1, old - 1), axis)
-        pictures = before * (1 - weight) + after * weight
-    return pictures
+    rows = _interpolate(op, pictures, source[:, :1], resized[:, :1], extent[0])
+    # Whole lines are gathered far faster than single pixels, so columns are made into lines.
+    columns = rows.transpose(0, 2, 3, 1)
+    return _interpolate(op, columns, source[:, 1:], resized[:, 1:], extent[1]).transpose(0, 3, 1, 2)
 
 
-def _lines(op: Ops, pictures: Value, lines: Value, axis: int) -> Value:
-    """Picks [B or 1, N] rows or columns."""
-    lines = lines.to(op.index_type)
-    if lines.shape[0] == 1:
-        return op.Gather(pictures, lines[0], axis=axis)
-    each = [op.Gather(pictures[b : b + 1], lines[b], axis=axis) for b in range(lines.shape[0])]
-    return op.Concat(*each, axis=0)
+def _interpolate(op: Ops, lines: Value, old: Value, new: Value, count: int) -> Value:
+    """The first `old` of [B,N,...] lines as `new` ones -> [B,count,...]."""
+    position = op.Min(op.Max(old / new * (np.arange(count) + 0.5) - 0.5, 0), old - 1)
+    low = op.Floor(position)
+    before, after = (_pick(op, lines, at).to(FLOAT) for at in (low, op.Min(low + 1, old - 1)))
+    return before + (after - before) * (position - low)[..., None, None]
+
+
+def _pick(op: Ops, lines: Value, at: Value) -> Value:
+    at = at.to(op.index_type)
+    return op.Gather(lines, at[0], axis=1) if at.shape[0] == 1 else take(op, lines, at)
 
 
 def blank_outside(op: Ops, pictures: Value, size: Value) -> Value:
     """Zeros past each picture's own size, whatever was there."""
     rows = size[:, :1] > np.arange(pictures.shape[1])
     columns = size[:, 1:] > np.arange(pictures.shape[2])
-    return op.Where(rows[:, :, None, None] & columns[:, None, :, None], pictures, 0)
+    inside = rows[:, None, :, None] & columns[:, None, None, :]
+    return op.Where(inside, pictures.transpose(0, 3, 1, 2), 0).transpose(0, 2, 3, 1)
 
 
 def pad(op: Ops, pictures: Value, canvas: Sequence[int]) -> Value:

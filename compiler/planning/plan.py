@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Size = tuple[int, int]
 """Height, width."""
+Ranges = dict[str, tuple[float, float]]
+"""The lowest and highest value of each tensor, by the name that torch's exporter gave it."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Plan:
     only: list[int] | None
     target: Release
     warnings: list[Diagnostic]
+    ranges: dict[str, Ranges] | None = None
+    """For int8, by step, once it is calibrated."""
 
     def has(self, step: str) -> bool:
         """Whether the model has this optional step, and the spec leaves it on."""

@@ -177,6 +177,9 @@ def _target(spec: Spec) -> Problems:
     except DetcError as error:
         yield spec.problem("export.version", str(error), "change or remove this")
         return
+    if export.precision == "int8" and target.lowering.int8 is None:
+        hint = "use `fp16`, or `target = tensorrt`"
+        yield spec.problem("export.precision", f"{target.target} has no int8 convolutions", hint)
     if export.opset > target.max_opset:
         hint = "lower it, or name a later `version` of a specific `target`"
         yield spec.problem("export.opset", f"{target} takes opsets up to {target.max_opset}", hint)

@@ -55,9 +55,15 @@ RULES_CUDA: tuple[Rule, ...] = (
 
 # Small blocks and chunks stay in the cache, and a Loop skips the work that a picture does not need.
 _ON_CPU = Lowering(
-    loops=True, winograd=True, index_type="INT64", nms_block=256, gather_elements=1 << 20
+    loops=True,
+    winograd=True,
+    int8="unsigned",
+    index_type="INT64",
+    nms_block=256,
+    gather_elements=1 << 20,
 )
 
+_ON_GPU = Lowering(int8=None, index_type="INT64", gather_elements=1 << 28)
 ONNXRUNTIME = Target(
     (
         Release("onnxruntime", "1.22", 22, RULES_CPU, _ON_CPU),
@@ -65,10 +71,4 @@ ONNXRUNTIME = Target(
     )
 )
 # Past opset 18, Resize and Pad long had no CUDA kernel.
-CUDA = Target(
-    (
-        Release(
-            "cuda", "1.22", 18, RULES_CUDA, Lowering(index_type="INT64", gather_elements=1 << 28)
-        ),
-    )
-)
+CUDA = Target((Release("cuda", "1.22", 18, RULES_CUDA, _ON_GPU),))

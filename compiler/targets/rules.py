@@ -168,6 +168,9 @@ class Uint8AtEdges(Rule):
 
     partners: tuple[str, ...]
 
+    def accepts(self, op_type: str, dtype: str) -> bool:
+        return dtype != "UINT8" or op_type == "Cast"
+
     def against_node(self, node: ir.Node) -> Reasons:
         values = [v for v in (*node.inputs, *node.outputs) if v is not None and v.dtype]
         types = {str(v.dtype) for v in values}

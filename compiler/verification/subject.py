@@ -6,16 +6,28 @@ from functools import cached_property
 import onnx
 
 from detc.compiler.graph.builder import TAPS
+from detc.compiler.verification.half import with_explicit_rounding
 from detc.runtime.inputs import Tensors
 from detc.runtime.runners import Runner, choose_backend, open_runner
 from detc.runtime.stored import StoredModel, entry, parse_onnx
+
+_CPU_TARGETS = ("onnxruntime", "openvino")
 
 
 class Subject:
     def __init__(self, model: StoredModel, backend: str | None) -> None:
         self.model = model
         self.backend = choose_backend(model, backend)
-        self._runner = open_runner(model, self.backend)
+        about = model.metadata
+        self.simulated = (
+            about.precision == "fp16"
+            and self.backend == "onnxruntime"
+            and about.target not in _CPU_TARGETS
+        )
+        if self.simulated:
+            rounding = with_explicit_rounding(parse_onnx(model.data, "the model"))
+            self.model = StoredModel(rounding.SerializeToString(), about)
+        self._runner = open_runner(self.model, self.backend)
         self._taps: dict[str, str] = {}
 
     def run(self, feeds: Tensors) -> Tensors:

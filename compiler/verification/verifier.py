@@ -80,6 +80,8 @@ class _Verifier:
         report, loaded = self._report, self._load()
         if weights_hash(self._plan.model) != self._metadata.weights_sha256:
             report.notes.append("the model was compiled from other weights than the spec's")
+        if self._subject.simulated:
+            report.notes.append("a GPU's fp16 rounding was simulated after each layer")
         while batch := list(itertools.islice(loaded, self._plan.input.batch)):
             log.info("Comparing picture %d of %d", report.pictures + 1, len(self._pictures))
             self._compare_batch(batch)

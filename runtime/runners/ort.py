@@ -15,8 +15,15 @@ _TYPES = {"float": "float32", "double": "float64"}
 
 
 class CpuRunner:
-    def __init__(self, model: StoredModel, threads: int = 0, profile: Path | None = None) -> None:
-        self._session = _session(model, ["CPUExecutionProvider"], _options(threads, profile))
+    def __init__(
+        self, model: bytes, threads: int = 0, profile: Path | None = None, *, tuned: bool = True
+    ) -> None:
+        """`tuned`: whether the model was compiled for this runtime."""
+        options = _options(threads, profile)
+        if not tuned:
+            # Its int8 weights use all 8 bits, which these kernels can overflow: round in float.
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
+        self._session = _session(model, ["CPUExecutionProvider"], options)
         self._names = [output.name for output in self._session.get_outputs()]
 
     def run(self, feeds: Tensors) -> Tensors:
@@ -41,7 +48,7 @@ class CudaRunner:
         options = {"enable_cuda_graph": "1", "prefer_nhwc": "1", "use_tf32": "0"}
         strict = _options()
         strict.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        self._session = _session(model, [(_CUDA, options)], strict)
+        self._session = _session(model.data, [(_CUDA, options)], strict)
         if _CUDA not in self._session.get_providers():
             raise DetcError("ONNX Runtime's CUDA provider did not start: check the GPU's driver")
         self._binding = self._session.io_binding()
@@ -60,7 +67,9 @@ class CudaRunner:
 
 
 def start(model: StoredModel, backend: str, threads: int) -> CpuRunner | CudaRunner:
-    return CudaRunner(model) if backend == "cuda" else CpuRunner(model, threads)
+    if backend == "cuda":
+        return CudaRunner(model)
+    return CpuRunner(model.data, threads, tuned=model.metadata.target == "onnxruntime")
 
 
 def _options(threads: int = 0, profile: Path | None = None) -> Any:
@@ -71,10 +80,10 @@ def _options(threads: int = 0, profile: Path | None = None) -> Any:
     return options
 
 
-def _session(model: StoredModel, providers: list[Any], options: Any) -> Any:
+def _session(model: bytes, providers: list[Any], options: Any) -> Any:
     ort = require("onnxruntime")
     try:
-        return ort.InferenceSession(model.data, options, providers, enable_fallback=False)
+        return ort.InferenceSession(model, options, providers, enable_fallback=False)
     except Exception as error:
         raise DetcError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
 

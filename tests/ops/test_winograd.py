@@ -7,7 +7,7 @@ from detc.compiler.graph.control import while_needed
 from detc.compiler.lowering import convolutions
 from detc.compiler.ops import winograd
 from support import zoo
-from support.cases import Case
+from support.cases import Case, shared
 from support.graphs import evaluate, floats
 
 
@@ -35,7 +35,10 @@ def test_whole_models_with_every_convolution_that_can_take_it(family, monkeypatc
     monkeypatch.setattr(convolutions, "MIN_TILES", 1)
     case = Case(family, "export.target=onnxruntime", "input.batch=2")
     case.matches()
-    assert [node.op_type for node in case.compiled.proto.graph.node].count("Conv") <= 6
+    ours, direct = (
+        [n.op_type for n in c.compiled.proto.graph.node] for c in (case, shared(family))
+    )
+    assert ours.count("Conv") <= direct.count("Conv") - 4
 
 
 @pytest.mark.parametrize("live", [0, 2, 3])
