@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from detc.compiler.graph import FLOAT, Ops
+from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.lowering.lower import build, finish
-from detc.compiler.planning.plan import Plan, Ranges
+from detc.compiler.planning.plan import Observed, Plan
 from detc.compiler.targets.catalog import release
 from detc.runtime.errors import DetcError
 from detc.runtime.inputs import Fitted, fit_picture, pack
@@ -29,33 +29,38 @@ def calibrate(plan: Plan) -> Plan:
         return plan
     pictures = _pictures(plan)
     first = next(pictures)  # an empty folder is found before the long work
-    runner, names = _watcher(plan)
-    total, batches = np.zeros((len(names), 2)), 0
+    runner, widths = _watcher(plan)
+    total, batches = np.zeros(sum(widths.values())), 0
     stream = itertools.chain([first], pictures)
     while batch := list(itertools.islice(stream, plan.input.batch)):
-        total += runner.run(pack(batch, plan.input))["ranges"].reshape(-1, 2)
+        total += runner.run(pack(batch, plan.input))["figures"]
         batches += 1
     if not np.isfinite(total).all():
         raise plan.spec.error(_KEY, "NaN or infinity arose on these pictures", "check them in fp32")
-    ranges: dict[str, Ranges] = defaultdict(dict)
-    for (step, name), (low, high) in zip(names, (total / batches).tolist(), strict=True):
-        ranges[step][name] = (low, high)
-    return replace(plan, ranges=dict(ranges))
+    observed: dict[str, dict[str, Observed]] = defaultdict(dict)
+    parts = np.split(total / batches, np.cumsum(list(widths.values()))[:-1])
+    for (step, name), part in zip(widths, parts, strict=True):
+        observed[step][name] = Observed(part[0], part[1], part[2:])
+    return replace(plan, observed=dict(observed))
 
 
-def _watcher(plan: Plan) -> tuple[CpuRunner, list[tuple[str, str]]]:
-    """The model in float, with no Loop to hide a layer, and one more output."""
-    op = Ops(release("cuda"), opset=18)
-    op.lowering = replace(op.lowering, gather_elements=1 << 22)
+def _watcher(plan: Plan) -> tuple[CpuRunner, dict[tuple[str, str], int]]:
+    """The model in float, with no Loop to hide a layer, and how many figures each tensor gives."""
+    op = Ops(release("onnxruntime"), opset=18, forbid=["Loop"])
     build(op, plan)
-    watched = {key: value for key, value in op.learned.items() if value.dtype == FLOAT}
-    ends = [
-        reduce(value, keepdims=0).reshape(1)
-        for value in watched.values()
-        for reduce in (op.ReduceMin, op.ReduceMax)
-    ]
-    op.output("ranges", op.Concat(*ends, axis=0))
-    return CpuRunner(ir.to_proto(finish(op)).SerializeToString()), list(watched)
+    figures = {
+        key: _figures(op, value) for key, value in op.learned.items() if value.dtype == FLOAT
+    }
+    op.output("figures", op.Concat(*figures.values(), axis=0))
+    model = ir.to_proto(finish(op)).SerializeToString()
+    return CpuRunner(model), {key: value.size for key, value in figures.items()}
+
+
+def _figures(op: Ops, tensor: Value) -> Value:
+    parts = [op.ReduceMin(tensor), op.ReduceMax(tensor)]
+    if len(tensor.shape) > 1:
+        parts.append(op.ReduceMean(op.ReduceMean(tensor.reshape(*tensor.shape[:2], -1), [2]), [0]))
+    return op.Concat(*(part.reshape(-1) for part in parts), axis=0)
 
 
 def _pictures(plan: Plan) -> Iterator[Fitted]:

@@ -43,9 +43,11 @@ def run_layers(
     """Adds `call(module, *inputs)` to the graph, in the plan's precision."""
     log.info(f"Exporting `{op.current_step}`")
     graph = _export(op.current_step, _Layers(module, call).eval(), inputs)
-    if plan.ranges is not None:
+    if plan.observed is not None:
         symmetric, is_head = op.lowering.int8 == "symmetric", module is not plan.model.backbone
-        graph = quantize(graph, plan.ranges[op.current_step], symmetric=symmetric, is_head=is_head)
+        graph = quantize(
+            graph, plan.observed[op.current_step], symmetric=symmetric, is_head=is_head
+        )
     known: dict[ir.Value, Value] = dict(zip(graph.inputs, inputs, strict=True))
     half = plan.spec["export.precision"] == "fp16"
 

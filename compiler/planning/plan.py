@@ -19,8 +19,16 @@ if TYPE_CHECKING:
 
 Size = tuple[int, int]
 """Height, width."""
-Ranges = dict[str, tuple[float, float]]
-"""The lowest and highest value of each tensor, by the name that torch's exporter gave it."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A learned tensor, on the calibration pictures."""
+
+    low: float
+    high: float
+    means: NDArray[np.float64]
+    """Of each channel."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,8 @@ class Plan:
     only: list[int] | None
     target: Release
     warnings: list[Diagnostic]
-    ranges: dict[str, Ranges] | None = None
-    """For int8, by step, once it is calibrated."""
+    observed: dict[str, dict[str, Observed]] | None = None
+    """For int8, once calibrated: by step, and by the name that torch's exporter gave it."""
 
     def has(self, step: str) -> bool:
         """Whether the model has this optional step, and the spec leaves it on."""
