@@ -21,9 +21,8 @@ def draw(pixels: Pixels, found: Detections) -> Image.Image:
     canvas = _visible(pixels)
     colours = [_colour(int(label)) for label in found.labels]
     worst_first = range(len(found) - 1, -1, -1)
-    for row in worst_first if found.masks is not None else ():
-        inside = found.image_mask(row) > 0.5
-        canvas[inside] += _MASK_OPACITY * (np.array(colours[row]) - canvas[inside])
+    if found.masks is not None and len(found):
+        _tint(canvas, found, colours)
     image = Image.fromarray(canvas.astype(np.uint8))
     pen, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 400))
     for row in worst_first:
@@ -35,6 +34,19 @@ def draw(pixels: Pixels, found: Detections) -> Image.Image:
         text = f"{found.names[row]} {found.scores[row]:.2f}"
         _caption(pen, image.size, _corners(found, row), text, colours[row])
     return image
+
+
+def _tint(canvas: Pixels, found: Detections, colours: list[Colour]) -> None:
+    """Each pixel takes the best mask over it, so that a crowd does not paint the picture out."""
+    owner = np.full(canvas.shape[:2], -1)
+    for row in reversed(range(len(found))):
+        owner[found.image_mask(row) > 0.5] = row
+    around = np.pad(owner, 1, mode="edge")
+    neighbours = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
+    outline = np.any([other != owner for other in neighbours], axis=0)
+    inside = owner >= 0
+    opacity = np.where(outline, 1, _MASK_OPACITY)[inside, None]
+    canvas[inside] += opacity * (np.array(colours)[owner[inside]] - canvas[inside])
 
 
 def _visible(pixels: Pixels) -> Pixels:

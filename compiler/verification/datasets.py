@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, TypeVar
 from unicodedata import normalize
 
+import pyjson5
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from detc.grammar.source import decode
@@ -125,7 +126,7 @@ def _rounding(values: list[float]) -> float:
 
 
 def _key(name: str) -> str:
-    return normalize("NFC", name.strip())
+    return normalize("NFKC", name.strip())
 
 
 def _by_image(rows: list[Any]) -> dict[ImageId, list[Any]]:
@@ -135,14 +136,27 @@ def _by_image(rows: list[Any]) -> dict[ImageId, list[Any]]:
     return dict(grouped)
 
 
+def _parse(text: str) -> object:
+    """JSON5 takes what hand-editing leaves, such as trailing commas. JSON's errors say more."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        try:
+            return pyjson5.decode(text)
+        except pyjson5.Json5Exception:
+            raise error from None
+
+
 def _read(path: PathLike, form: TypeAdapter[T], what: str) -> T:
     try:
-        return form.validate_python(json.loads(decode(files.read(path))))
+        return form.validate_python(_parse(decode(files.read(path))))
     except UnicodeError:
         raise DetcError(f"{path} is not UTF-8 text: is it the right file?") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise DetcError(f"{path} is not valid JSON at {place}: {error.msg.lower()}") from None
+        curly = error.doc[error.pos : error.pos + 1] in tuple("\u201c\u201d\u201e\u2018")
+        cause = "write straight quotes, not curly ones" if curly else error.msg.lower()
+        raise DetcError(f"{path} is not valid JSON at {place}: {cause}") from None
     except RecursionError:
         raise DetcError(f"{path} is not {what}: it nests too deeply") from None
     except ValidationError as error:

@@ -92,6 +92,7 @@ def test_keypoint_precision_against_the_models_own_labels(tmp_path):
     ("text", "words"),
     [
         ("{", "not valid JSON at line 1, column 2"),
+        ("{\u201cimages\u201d: []}", "straight quotes"),
         ("[]", "its top level has the wrong form"),
         ('{"images": [{"id": 1}]}', r"`images\[0\].file_name` is missing"),
         ('{"images": [], "annotations": [], "categories": []}', "lists none of these pictures"),
@@ -106,6 +107,7 @@ def test_bad_annotations(text, words, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_annotations_as_editors_save_them(dataset, encoding, tmp_path):
     text = json.dumps(json.loads(dataset.read_text()), indent=1).replace("val/", "val\\\\")
+    text = text.replace('"bbox": ', "'bbox':\xa0").replace("\n ]", ",\n ]")
     (path := tmp_path / "labels.json").write_text(text, encoding, newline="\r\n")
     first = [dataset.parent / "scene 0.png"]
     assert demo().verify(first, annotations=path).ap == demo().verify(first, annotations=dataset).ap
