@@ -11,12 +11,18 @@ from detc.compiler.spec.schema import Verify
 from detc.compiler.spec.writing import write_spec
 from detc.runtime.metadata import Metadata, TensorFormat
 
+_BOUNDS = (
+    "model.roi_samples",
+    "proposals.nms.rounds",
+    "postprocess.nms.candidates",
+    "postprocess.nms.rounds",
+)
 _TOOLS = ("detc", "torch", "torchvision", "onnx", "onnxscript")
 
 
 def describe(plan: Plan, graph: ir.Graph) -> Metadata:
     return Metadata(
-        spec=_portable_text(plan),
+        spec=portable_text(plan),
         class_names=tuple(plan.class_names),
         weights_sha256=weights_hash(plan.model),
         versions={tool: version(tool) for tool in _TOOLS},
@@ -27,6 +33,7 @@ def describe(plan: Plan, graph: ir.Graph) -> Metadata:
         input=plan.input,
         crop=plan.geometry.region if plan.spec.uses("preprocess.crop") else None,
         masks=plan.mask_format,
+        bounds={key: plan.spec[key] for key in _BOUNDS if plan.spec[key]},
         input_tensors=tuple(map(_tensor, graph.inputs)),
         output_tensors=tuple(map(_tensor, graph.outputs)),
     )
@@ -37,7 +44,7 @@ def _tensor(value: ir.Value) -> TensorFormat:
     return TensorFormat(name=value.name, dtype=value.dtype.numpy().name, shape=value.shape.numpy())
 
 
-def _portable_text(plan: Plan) -> str:
+def portable_text(plan: Plan) -> str:
     """The resolved spec, with nothing in it that depends on where its files were."""
     settings = plan.spec.settings
     numbered = plan.class_names == [str(label) for label in range(len(plan.class_names))]

@@ -57,8 +57,6 @@ def canonical(outputs: Tensors) -> Tensors:
         parts = (rows[..., :4], rows[..., 4], rows[..., 5])
         outputs |= zip((contract.BOXES, contract.SCORES, contract.CLASSES), parts, strict=True)
     outputs[contract.CLASSES] = outputs[contract.CLASSES].astype(np.int32, copy=False)
-    # The copy of a model in a DeepStream package has lost this output.
-    outputs.setdefault(contract.LIMITS_HIT, np.zeros_like(outputs[contract.COUNT]))
     return outputs
 
 

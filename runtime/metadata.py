@@ -73,6 +73,8 @@ class Metadata(_Record):
     input: InputFormat
     crop: Region | None
     masks: MaskFormat | None
+    bounds: dict[str, int]
+    """The static bounds, by their keys in the spec."""
     input_tensors: tuple[TensorFormat, ...]
     output_tensors: tuple[TensorFormat, ...]
     """An engine cannot be asked for these without a GPU."""

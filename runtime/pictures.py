@@ -1,7 +1,6 @@
 """Pictures as people have them, to [H,W,C] arrays in RGB order."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -54,14 +53,15 @@ def load_picture(picture: Picture, channels: int) -> Pixels:
         raise DetcError(f"cannot read {picture}: it is not a picture") from None
     except Image.DecompressionBombError:
         raise DetcError(f"cannot read {picture}: it has over {MAX_PIXELS:,} pixels") from None
-    except (OSError, ValueError, SyntaxError, EOFError, DetcError) as error:
+    except Exception as error:  # decoders raise all sorts
         raise DetcError(f"cannot read {picture}: {first_line(error)}") from error
 
 
 def _from_file(path: Path, channels: int) -> Pixels:
     if path.suffix.lower() == ".npy":
-        return _from_array(np.load(path, allow_pickle=False), channels)
-    with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        with path.open("rb") as file:
+            return _from_array(np.lib.format.read_array(file, allow_pickle=False), channels)
+    with Image.open(path) as image:
         return _from_image(image, channels)
 
 
@@ -70,10 +70,12 @@ def _from_image(image: Image.Image, channels: int) -> Pixels:
         raise DetcError(f"it has over {MAX_PIXELS:,} pixels")
     if channels not in _MODES:
         raise DetcError(f"the model wants {channels} channels: give an array or a .npy file")
+    # Older Pillows open a 16-bit PNG as 32-bit integers.
+    deep = image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PNG")
     image = ImageOps.exif_transpose(image) or image
     if image.mode == "F" or image.mode.startswith("I"):
         # Pillow's own conversion would clip these at 255.
-        grey = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)
+        grey = np.asarray(image, np.float32) / (65535 if deep else 1)
         if grey.min() < 0 or grey.max() > 1:
             raise DetcError("its 32-bit values have no known white: scale them, and give an array")
         planes = [grey] * min(channels, 3) + [np.ones_like(grey)] * (channels == 4)
@@ -94,6 +96,8 @@ def _from_array(array: NDArray[Any], channels: int) -> Pixels:
         return pixels.astype(np.float32) / 65535
     if pixels.dtype.kind != "f":
         raise DetcError(f"a picture is uint8, uint16, or float with white at 1, not {pixels.dtype}")
+    if 1 < pixels.max() <= 255 and pixels.min() >= 0 and (pixels == np.rint(pixels)).all():
+        raise DetcError("a float picture has white at 1: divide this by 255, or make it uint8")
     return pixels.astype(np.float32)
 
 

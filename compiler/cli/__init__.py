@@ -1,6 +1,7 @@
 """The `detc` command. Each command imports what it needs as it runs, so that `check` is quick."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -56,6 +57,7 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd tags, and of sizes below our limit
     try:
         app(running.with_ray_address([word for word in arguments if word != "--debug"]), "detc")
     except SystemExit as stop:

@@ -35,7 +35,7 @@ def compile(
     """Compile a spec to one static ONNX file."""
     job = Job(spec, overrides=overrides or [], warn=terminal.complain)
     output = output or Path(f"{spec.stem}.onnx")
-    files.require_writable(output, inputs=[spec, references.weights(job.spec)])
+    files.require_writable(output, references.files(job.spec))
     material = job.material(images) if then_verify or images else None
     with terminal.progress():
         compiled = job.compile()
@@ -81,7 +81,7 @@ def verify(
     job = Job(spec, overrides=overrides or [], warn=terminal.complain)
     material = job.material(images, annotations, predictions)
     if page:
-        inputs = [spec, model, annotations, predictions, references.weights(job.spec)]
+        inputs = [*references.files(job.spec), model, annotations, predictions, *material.pictures]
         files.require_writable(page, inputs)
     with terminal.progress():
         report = job.verify(model, material, backend)

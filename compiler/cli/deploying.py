@@ -67,6 +67,7 @@ def package(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file or an engine.")],
     server: Annotated[Server, typer.Option("--for", help="The server.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write the files that a server needs to serve a model."""
     from detc.compiler.packaging import deepstream, triton
@@ -77,8 +78,10 @@ def package(
     contents: dict[files.PathLike, bytes] = {
         output / name: data for name, data in bundle.files.items()
     }
-    for path in contents:
+    for path, data in contents.items():
         files.require_writable(path, inputs=[model])
+        if not force and Path(path).exists() and files.read(path) != data:
+            raise DetcError(f"{path} exists and differs: pass `--force` to replace it")
     files.write_together(contents)
     terminal.say("\n".join(f"wrote {path}" for path in contents))
     for note in bundle.notes:

@@ -77,6 +77,8 @@ def run(
                 save(record)
             if outcome.drawing:
                 files.write_atomically(drawings[outcome.path], outcome.drawing)
+            if terminal.unread.is_set() and not (coco or draw):
+                break
     if draw and not as_json:
         terminal.say(f"drew {count(len(paths) - failed, 'picture')} into {draw}")
     if failed:
@@ -130,8 +132,9 @@ def _json_list(write: Callable[[str], object]) -> Iterator[Callable[[Any], None]
 @contextmanager
 def _coco_file(path: Path, model: Path, pictures: list[Path]) -> Iterator[Callable[[Any], None]]:
     from detc.runtime.coco import image_id
+    from detc.runtime.stored import sidecar
 
-    files.require_writable(path, [model, *pictures])
+    files.require_writable(path, [model, sidecar(model), *pictures])
     owners: dict[object, Path] = {}
     for picture in pictures:
         if (other := owners.setdefault(image_id(picture), picture)) != picture:
@@ -153,5 +156,7 @@ def _drawing_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
             name = f"{path.stem}-{number}"
         taken.add(name.casefold())
         drawings[path] = folder / f"{name}.png"
+    if linked := {p.resolve() for p in paths} & {p.resolve() for p in drawings.values()}:
+        raise DetcError(f"{min(linked)} is one of the pictures: draw into another folder")
     files.require_writable(drawings[paths[0]])
     return drawings

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
@@ -22,6 +24,9 @@ Backend = Annotated[
     str | None,
     typer.Option(help="onnxruntime (the default), cuda, openvino, tensorrt or tensorrt_rtx."),
 ]
+
+unread = threading.Event()
+"""Set once a reader such as `head` has left. Work that also writes files goes on without it."""
 
 _COUNTER_SECONDS = 5
 
@@ -44,7 +49,7 @@ def plain(text: object) -> str:
 
 
 def say(text: object) -> None:
-    print(plain(text), flush=True)
+    write(f"{plain(text)}\n")
 
 
 def complain(text: object) -> None:
@@ -52,7 +57,11 @@ def complain(text: object) -> None:
 
 
 def write(text: str) -> None:
-    print(text, end="", flush=True)
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        unread.set()
 
 
 def to_json(data: Any, indent: int | None = None) -> str:

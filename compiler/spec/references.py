@@ -58,6 +58,13 @@ def factory(spec: Spec) -> tuple[Path | str, str] | None:
     return spec.path("model.factory", where) if where.endswith(".py") else where, function
 
 
+def files(spec: Spec) -> list[object]:
+    """Every path that the spec is read from or names, among other things."""
+    sources = [Path(span.source.name) for span in spec.spans.values()]
+    classes = spec.path("model.classes") if isinstance(spec["model.classes"], str) else None
+    return [*sources, weights(spec), *(factory(spec) or ()), classes]
+
+
 def class_names(spec: Spec) -> list[str] | None:
     classes = spec.settings.model.classes
     if not isinstance(classes, str):

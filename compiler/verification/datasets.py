@@ -86,12 +86,16 @@ class Annotations:
         return found[0] if found else None
 
     def category_ids(self, class_names: list[str]) -> dict[int, int]:
-        """For each label: by name if the model knows every category's, and else its own number."""
+        """For each label: by name, or its own number if no name says otherwise."""
         by_name = {_key(category.name).casefold(): category.id for category in self.categories}
         names = [_key(name).casefold() for name in class_names]
-        if len(by_name) == len(self.categories) and by_name.keys() <= set(names):
-            return {label: by_name[name] for label, name in enumerate(names) if name in by_name}
-        return {label: label for label in range(len(names))}
+        named = {
+            label: by_name[name]
+            for label, name in enumerate(names)
+            if name in by_name and name != str(label)
+        }
+        numbered = all(label == category for label, category in named.items())
+        return {label: label for label in range(len(names))} if numbered else named
 
 
 class Predictions:
@@ -102,9 +106,9 @@ class Predictions:
         self.score_rounding = _rounding([row.score for row in rows])
 
     def find(self, picture: Path, known_id: ImageId | None) -> list[Prediction]:
-        ids = (
-            [coco.image_id(picture), picture.name, picture.stem] if known_id is None else [known_id]
-        )
+        # A name that is a number could be another picture's id in the annotations.
+        own = [coco.image_id(picture), picture.stem] if known_id is None else [known_id]
+        ids = [*own, picture.name]
         return next((self._rows[key] for key in ids if key in self._rows), [])
 
 

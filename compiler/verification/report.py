@@ -139,7 +139,7 @@ def round_up(value: float) -> float:
 
 
 def headline(report: Report) -> str:
-    where = f"in {count(report.pictures, 'picture')}, on {report.backend}"
+    where = f"in {count(report.pictures, 'picture')}, on {report.backend}, in {report.precision}"
     if report.verdict == "inconclusive":
         return f"there were no detections to compare {where}"
     text = (

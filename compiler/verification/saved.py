@@ -40,8 +40,8 @@ class SavedReference:
         )
         self._summary = Saved(tolerances)
 
-    def compare(self, path: Path, trace: Trace) -> Findings:
-        """`trace` is of the picture as it is, alone, which is how predictions are made."""
+    def compare(self, path: Path, trace: Trace) -> tuple[Findings, bool]:
+        """`trace` is of the picture alone, at its own size. Also gives whether it has any rows."""
         image = self._annotations.find(path) if self._annotations else None
         saved = self._predictions.find(path, image.id if image else None)
         found = as_detections(trace, self._plan, None)
@@ -61,7 +61,7 @@ class SavedReference:
         summary.detections += len(saved)
         summary.matched += findings.matched
         summary.worst |= findings.worst
-        return findings
+        return findings, bool(saved)
 
     def summary(self) -> Saved:
         if not self._summary.detections:

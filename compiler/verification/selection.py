@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
+from torchvision.ops import nms
 
 from detc.compiler.verification.matching import Rows, iou
 from detc.compiler.verification.reference import Array
@@ -123,7 +125,13 @@ def _unexcused(
     reach = iou(boxes[rest], boxes[kept]) + iou_slack(boxes[rest], boxes[kept], slack)
     covers = reach > contest.iou
     suppressed = (covers & (scores[kept] >= lowered[:, None])).any(axis=1)
-    for index in np.flatnonzero(~suppressed):
+    missing = np.flatnonzero(~suppressed)
+    # Where many overlap, torchvision would have kept only the best, so only that one is missing.
+    best = nms(
+        *(torch.tensor(part[rest[missing]], dtype=torch.float64) for part in (boxes, scores)),
+        contest.iou,
+    )
+    for index in missing[best.numpy()]:
         yield Objection(
             rest[index],
             False,

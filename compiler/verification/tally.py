@@ -16,11 +16,17 @@ from detc.runtime.pictures import Pixels
 
 log = logging.getLogger(__name__)
 _PICTURES_KEPT, _PROBLEMS_KEPT = 100, 5
+_UNLISTED = "the saved predictions have nothing for some pictures: were those left out?"
+_UNLIKE = (
+    "the spec does not describe the model that made the saved predictions: check its weights, "
+    "`norm_eps`, `anchors`, `normalize`, `resize` and `threshold`"
+)
 
 
 class Tally:
-    def __init__(self, plan: Plan, backend: str, precision: str) -> None:
-        self._plan, self._exhibits = plan, Exhibits()
+    def __init__(self, plan: Plan, backend: str, bounds: dict[str, int]) -> None:
+        self._plan, self._bounds, self._exhibits = plan, bounds, Exhibits()
+        precision = plan.spec["export.precision"]
         self._exact = precision == "fp32"
         geometry = plan.geometry
         coarseness = geometry.region.width / geometry.extent[1]
@@ -28,7 +34,7 @@ class Tally:
         mismatch = allowance(plan.spec, precision, "mismatch")
         self.report = Report(backend, precision, tolerances, mismatch, _exhibits=self._exhibits)
         self._used: dict[str, int] = {}
-        self._differing = self._broken = self._unlike_saved = self._lone = 0
+        self._differing = self._broken = self._unlike_saved = self._unlisted = self._lone = 0
         self._suspect: tuple[int, Comparison] | None = None
 
     def add(self, name: str, pixels: Pixels, comparison: Comparison, breaches: list[str]) -> None:
@@ -49,10 +55,10 @@ class Tally:
             report.ties[tie] = report.ties.get(tie, 0) + 1
         for key, used in bounds_used(self._plan, comparison.trace).items():
             self._used[key] = max(used, self._used.get(key, 0))
-        self._differing += bool(findings.problems)
+        self._differing += bool(findings.problems and not found.limits_hit)
         self._broken += bool(breaches)
         self._lone += findings.lone
-        if len(problems) > (self._suspect[0] if self._suspect else 0):
+        if not found.limits_hit and len(problems) > (self._suspect[0] if self._suspect else 0):
             self._suspect = (len(problems), comparison)
 
         shown = self._list(name, problems)
@@ -60,14 +66,19 @@ class Tally:
         self._exhibits.tally(findings.samples)
         self._exhibits.offer(Exhibit(name, (len(problems), share), pixels, theirs, found, shown))
 
-    def add_saved(self, name: str, findings: Findings) -> None:
+    def add_saved(self, name: str, findings: Findings, listed: bool) -> None:
         self._unlike_saved += len(findings.problems)
+        self._unlisted += 0 if listed else len(findings.problems)
         self._lone += findings.lone
         self._list(f"{name}, against the saved predictions", findings.problems)
 
     def conclude(self) -> Report:
-        report, spec = self.report, self._plan.spec
-        report.bounds = {key: _bound(used, spec[key]) for key, used in self._used.items()}
+        report = self.report
+        report.bounds = {
+            key: _bound(used, self._bounds[key])
+            for key, used in self._used.items()
+            if key in self._bounds
+        }
         self._judge_detections()
         self._judge_accuracy()
         self._judge_saved()
@@ -96,7 +107,7 @@ class Tally:
     def _judge_detections(self) -> None:
         report = self.report
         share = report.mismatches / max(1, report.detections)
-        if share > report.mismatch_tolerance:
+        if self._differing and share > report.mismatch_tolerance:
             where = count(self._differing, "picture")
             report.reasons.append(f"differences that nothing explains, in {where}")
             if self._exact:
@@ -127,8 +138,7 @@ class Tally:
         saved, allowed = self.report.saved, allowance(self._plan.spec, "fp32", "mismatch")
         if saved and self._unlike_saved > allowed * saved.detections:
             self.report.reasons.append(
-                "the spec does not describe the model that made the saved predictions: check its "
-                "weights, `norm_eps`, `anchors`, `normalize`, `resize` and `threshold`"
+                _UNLISTED if self._unlisted == self._unlike_saved else _UNLIKE
             )
             self._call_for(Distances(saved.worst.box, saved.worst.score), saved.tolerances)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from detc.compiler.loading.environment import quiet
-from detc.compiler.loading.state import weights_hash
 from detc.compiler.planning.plan import Plan
+from detc.compiler.verification import identity
 from detc.compiler.verification.accuracy import Accuracy
 from detc.compiler.verification.comparison import Comparison, rows_of
 from detc.compiler.verification.datasets import Material
@@ -41,25 +41,10 @@ class _Loaded:
 
 
 def verify_model(plan: Plan, model: StoredModel, material: Material, backend: str | None) -> Report:
-    _require_same_contract(plan, model)
+    identity.require_same_contract(plan, model.metadata)
     log.info("Loading the compiled model")
     with quiet():
         return _Verifier(plan, Subject(model, backend), material).run()
-
-
-def _require_same_contract(plan: Plan, model: StoredModel) -> None:
-    """Otherwise the comparison would vouch for a model that the spec's hosts cannot use."""
-    theirs = model.metadata
-    ours = plan.input.model_dump() | {
-        "masks": plan.mask_format,
-        "outputs": plan.spec["export.outputs"],
-    }
-    given = theirs.input.model_dump() | {"masks": theirs.masks, "outputs": theirs.outputs}
-    for key, value in given.items():
-        if ours[key] != value:
-            raise DetcError(
-                f"the model was compiled from another spec: its `{key}` is {value}, not {ours[key]}"
-            )
 
 
 class _Verifier:
@@ -68,7 +53,7 @@ class _Verifier:
         self._pictures, annotations = material.pictures, material.annotations
         self._reference = Reference(plan)
         self._alone = cache(partial(Reference, plan, alone=True))
-        self._tally = Tally(plan, subject.backend, self._metadata.precision)
+        self._tally = Tally(plan, subject.backend, self._metadata.bounds)
         self._report = self._tally.report
         self._report.padding = Padding() if plan.geometry.resized is None else None
         self._accuracy = Accuracy(annotations, plan.class_names) if annotations else None
@@ -78,16 +63,19 @@ class _Verifier:
 
     def run(self) -> Report:
         report, loaded = self._report, self._load()
-        if weights_hash(self._plan.model) != self._metadata.weights_sha256:
-            report.notes.append("the model was compiled from other weights than the spec's")
+        report.notes += identity.differences(self._plan, self._metadata)
         if self._subject.simulated:
             report.notes.append("a GPU's fp16 rounding was simulated after each layer")
         while batch := list(itertools.islice(loaded, self._plan.input.batch)):
             log.info("Comparing picture %d of %d", report.pictures + 1, len(self._pictures))
             self._compare_batch(batch)
-        if self._accuracy and report.pictures:
+        if report.skipped and not report.pictures:
+            raise DetcError(f"none of the pictures could be read, such as {report.skipped[0]}")
+        if self._accuracy:
             log.info("Computing average precision")
             report.ap = self._accuracy.results()
+            if not any(ap.reference for ap in report.ap.values()):
+                report.notes.append("an AP of 0 proves nothing: do the categories fit the classes?")
             if unlisted := self._accuracy.unlisted:
                 report.notes.append(f"AP leaves out {unlisted} pictures that the annotations lack")
         report.saved = self._saved.summary() if self._saved else None
@@ -139,7 +127,7 @@ class _Verifier:
             padding.unchanged += len(same)
         if self._saved:
             trace = self._alone()(picture.original) if fitted.changed else trace
-            self._tally.add_saved(picture.name, self._saved.compare(Path(picture.name), trace))
+            self._tally.add_saved(picture.name, *self._saved.compare(Path(picture.name), trace))
 
 
 def _breaches(outputs: Tensors, row: int) -> list[str]:

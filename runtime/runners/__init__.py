@@ -3,6 +3,7 @@
 import importlib
 from typing import Protocol
 
+from detc.runtime.contract import LIMITS_HIT
 from detc.runtime.errors import DetcError
 from detc.runtime.inputs import Tensors
 from detc.runtime.stored import StoredModel
@@ -22,6 +23,8 @@ class Runner(Protocol):
 
 
 def choose_backend(model: StoredModel, backend: str | None) -> str:
+    if model.metadata.output_tensors[-1].name != LIMITS_HIT:
+        raise DetcError("this copy is for DeepStream, and has no `limits_hit`: use the original")
     backend = backend or model.library or "onnxruntime"
     if backend not in _MODULES:
         raise DetcError(f"there is no backend `{backend}`: choose from {', '.join(_MODULES)}")

@@ -46,7 +46,11 @@ def test_verify_exits_with_its_verdict(here):
     assert "failed" in detc(*given, "--set", "postprocess.threshold=0.01", status=1).out
     Image.new("RGB", (400, 300)).save("blank.png")
     assert "inconclusive" in detc(*given, "--images", here, status=3).out
-    assert "another spec" in detc(*given, "--set", "input.batch=2", status=2).err
+    for other in ("input.batch=2", "export.precision=fp16", "model.classes=[a,b,c,d]"):
+        assert "another spec" in detc(*given, "--set", other, status=2).err
+    assert "other settings: limit(40)" in detc(*given, "--set", "postprocess.limit=41").out
+    (here / "blank.png").write_text("no")
+    assert "could be read" in detc(*given, "--images", here, status=2).err
 
 
 def test_a_refused_graph_leaves_the_earlier_file_whole(here):
@@ -56,7 +60,10 @@ def test_a_refused_graph_leaves_the_earlier_file_whole(here):
     assert [path.read_text() for path in here.iterdir()] == ["earlier"]
 
 
-def test_an_output_never_replaces_an_input():
+def test_an_output_never_replaces_an_input(here):
+    (here / "base.det").write_text(f'extend "{DEMO}" export {{ opset = 17 }}')
+    (here / "a.det").write_text('extend "base.det"')
+    assert "is an input" in detc("compile", "a.det", "-o", "base.det", status=2).err
     assert "is an input" in detc("build", demo().path, "-o", demo().path, status=2).err
 
 

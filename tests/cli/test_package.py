@@ -6,7 +6,7 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as schema
 
-from detc.runtime import Detector, stored
+from detc.runtime import DetcError, Detector, stored
 from support.cases import Case, demo, shared
 from support.commands import detc
 
@@ -93,7 +93,8 @@ def test_deepstreams_config_feeds_the_model_what_it_wants(settings, here):
     assert [names[int(label)] for label in classes[: count[0]]] == found.names != []
     np.testing.assert_allclose(np.c_[boxes, scores], np.c_[found.boxes, found.scores], atol=1e-3)
     assert (config.getint("num-detected-classes"), config.getint("cluster-mode")) == (5, 4)
-    assert Detector("ds/model.onnx")([pixels])[0].names == found.names
+    with pytest.raises(DetcError, match="use the original"):
+        Detector("ds/model.onnx")
 
 
 def test_what_deepstream_cannot_take_is_refused(here):
@@ -102,3 +103,13 @@ def test_what_deepstream_cannot_take_is_refused(here):
     case = Case("retina", "export.outputs=deepstream", 'model.classes=["a;b",c,d,e,f]')
     assert "rename the class" in detc("package", case.path, *given, status=2).err
     assert not (here / "ds").exists()
+
+
+def test_an_edited_file_is_replaced_only_by_force(here):
+    given = ["package", demo().path, "--for", "triton", "-o", "m"]
+    detc(*given)
+    detc(*given)
+    (config := here / "m" / "case" / "config.pbtxt").write_text("tuned")
+    assert "--force" in detc(*given, status=2).err and config.read_text() == "tuned"
+    detc(*given, "--force")
+    assert triton_config(config.parent).name == "case"

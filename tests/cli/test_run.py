@@ -155,3 +155,20 @@ def test_an_unwritable_folder_is_found_before_the_work(here):
     (here / "file").touch()
     refused = detc("run", demo().path, DEMO_PICTURES, "--draw", "file/out", status=2)
     assert refused.err.startswith("error: cannot write file/out") and refused.out == ""
+
+
+def test_a_reader_that_leaves_early_loses_no_file(here):
+    with subprocess.Popen(
+        [*DETC, "run", demo().path, DEMO_PICTURES, "--coco", "r.json"], stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+    assert process.returncode == 0 and len(json.loads((here / "r.json").read_text())) == 34
+
+
+def test_a_drawing_never_replaces_a_linked_picture(here):
+    for folder in ("links", "originals"):
+        (here / folder).mkdir()
+    Image.fromarray(picture(0)).save("originals/a.png")
+    (here / "links" / "a.png").symlink_to(here / "originals" / "a.png")
+    refused = detc("run", demo().path, "links", "--draw", "originals", status=2)
+    assert "one of the pictures" in refused.err

@@ -72,11 +72,13 @@ def cut_short(path):
     path.write_bytes(path.read_bytes()[:2000])
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize(
     ("save", "words"),
     [
         (claiming(13_000), "over 150,000,000 pixels"),
         (claiming(100_000), "over 150,000,000 pixels"),
+        (lambda path: GREY.convert("I").save(path, "TIFF"), "no known white"),
         (cut_short, "truncated"),
         (lambda path: path.write_bytes(b""), "not a picture"),
         (lambda path: path.mkdir(), "is a directory"),
@@ -86,3 +88,9 @@ def test_a_bad_file_is_named_with_its_cause(save, words, tmp_path):
     save(path := tmp_path / "a.png")
     with pytest.raises(DetcError, match=f"cannot read {path}: .*{words}"):
         load_picture(path, 3)
+
+
+def test_a_damaged_array_file(tmp_path):
+    np.savez(tmp_path / "a.npz", PIXELS)
+    with pytest.raises(DetcError, match="cannot read"):
+        load_picture((tmp_path / "a.npz").rename(tmp_path / "a.npy"), 3)

@@ -9,7 +9,12 @@ from detc.runtime import coco
 from detc.specs.demo import scenes
 
 # Other ids than the model's labels, so that only the names can connect them.
-CATEGORIES = [{"id": 11, "name": "bolt"}, {"id": 12, "name": "nut"}, {"id": 13, "name": "washer"}]
+CATEGORIES = [
+    {"id": 0, "name": "parts"},
+    {"id": 11, "name": "bolt"},
+    {"id": 12, "name": "nut"},
+    {"id": 13, "name": "washer"},
+]
 
 
 def write_dataset(folder, count=4):

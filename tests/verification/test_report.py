@@ -149,6 +149,13 @@ def test_saved_predictions_catch_a_mistake_in_the_spec(mistake, tmp_path):
     assert report.verdict == "failed" and "does not describe the model" in str(report)
 
 
+def test_saved_predictions_that_lack_a_picture_do_not_blame_the_spec(tmp_path):
+    rows = json.loads(save_predictions(path := tmp_path / "saved.json").read_text())
+    path.write_text(json.dumps([row for row in rows if row["image_id"] != "few.jpg"]))
+    (reason,) = demo().verify(DEMO_PICTURES, predictions=path).reasons
+    assert "nothing for some pictures" in reason
+
+
 def test_an_unreadable_picture_is_named_and_skipped(tmp_path):
     shutil.copy(DEMO_PICTURES / "few.jpg", tmp_path)
     (tmp_path / "broken.jpg").write_text("no")
@@ -192,7 +199,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(here):
     shutil.copy(DEMO_PICTURES / "crowd.jpg", here / name)
     settings = [f'model.classes=["none","{label}","b","{label}!"]', "postprocess.only=[2]"]
     arguments = [word for setting in settings for word in ("--set", setting)]
-    given = ["--model", demo().path, "--images", here, "--report", "r.html", "--json"]
+    given = ["--model", demo(settings[0]).path, "--images", here, "--report", "r.html", "--json"]
     assert detc("verify", DEMO, *given, *arguments, status=1).json["divergence"]["stage"] == "nms"
     page = Page((here / "r.html").read_text())
     assert name in page.text and label in page.text and "failed" in page.text and "svg" in page.tags
