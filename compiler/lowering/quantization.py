@@ -22,8 +22,8 @@ _SYMMETRIC = {
     "QuantizeBias": False,
     "OpTypesToExcludeOutputQuantization": sorted(_PRODUCTS),
 }
-# Rounding in a ResNet's first stage moves its features more than in all the others together.
-_EARLY_STRIDE = 4
+# Measured: rounding in a ResNet's first two stages costs far more AP than in all the rest.
+_EARLY_STRIDE = 8
 _NARROWEST = 16
 
 
