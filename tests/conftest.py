@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 
@@ -14,6 +15,7 @@ settings.register_profile("quick", max_examples=40, derandomize=True, **_COMMON)
 settings.register_profile("long", max_examples=2000, **_COMMON)
 settings.load_profile("quick")
 
+gc.set_threshold(50_000)  # torch's exporter makes millions of small objects
 pytest.register_assert_rewrite("support")
 
 
@@ -39,7 +41,7 @@ def shared_exports():
     from detc.compiler.loading.state import weights_hash
     from detc.compiler.lowering import layers
 
-    export, graphs = layers._export, {}
+    export, graphs = layers.export, {}
 
     def remembered(step, module, inputs):
         if sum(weight.numel() for weight in module.parameters()) > 2e6:
@@ -51,7 +53,7 @@ def shared_exports():
         return graphs[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layers, "_export", remembered)
+        patch.setattr(layers, "export", remembered)
         yield
 
 

@@ -1,25 +1,19 @@
 """The learned layers: the only part of a model that goes through torch's exporter."""
 
-import io
 import logging
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import onnx_ir as ir
-import torch
-from onnx_ir.passes import common
-from onnxscript import optimizer
 from torch import Tensor, nn
 
-from detc.compiler.graph import Ops, Value, opsets
+from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.builder import BuildError
 from detc.compiler.lowering.convolutions import lower_convolution
-from detc.compiler.lowering.fusion import fold_into_convolutions
+from detc.compiler.lowering.exporter import export
 from detc.compiler.lowering.precision import assign_types
 from detc.compiler.lowering.quantization import quantize
 from detc.compiler.planning.plan import Plan
-from detc.runtime.errors import first_line
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +36,7 @@ def run_layers(
 ) -> list[Value]:
     """Adds `call(module, *inputs)` to the graph, in the plan's precision."""
     log.info(f"Exporting `{op.current_step}`")
-    graph = _export(op.current_step, _Layers(module, call).eval(), inputs)
+    graph = export(op.current_step, _Layers(module, call).eval(), inputs)
     if plan.observed is not None:
         symmetric, is_head = op.lowering.int8 == "symmetric", module is not plan.model.backbone
         graph = quantize(
@@ -85,26 +79,3 @@ def _replay(op: Ops, node: ir.Node, operands: list[Value | None]) -> list[Value]
     used = [i for i, value in enumerate(node.outputs) if value.uses() or value.is_graph_output()]
     count = len(node.outputs) if node.op_type in ("Split", "TopK") else used[-1] + 1
     return op.emit(node.op_type, operands, attributes, count)
-
-
-def _export(step: str, layers: nn.Module, inputs: tuple[Value, ...]) -> ir.Graph:
-    examples = tuple(torch.empty(value.shape) for value in inputs)
-    try:
-        # On failure the exporter prints whole graphs. Its optimiser drops "small" constants.
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), torch.no_grad():
-            program = torch.onnx.export(
-                layers, examples, dynamo=True, opset_version=opsets.WRITTEN, optimize=False
-            )
-    except Exception as error:
-        cause: BaseException = error
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        raise BuildError(step, f"torch cannot export it: {first_line(cause)}") from error
-    assert program is not None
-    model: ir.Model = program.model
-    common.InlinePass()(model)
-    optimizer.fold_constants(model, onnx_shape_inference=True, input_size_limit=1 << 24)
-    common.RemoveUnusedNodesPass()(model)
-    fold_into_convolutions(model.graph)
-    common.RemoveUnusedNodesPass()(model)
-    return model.graph

@@ -44,21 +44,32 @@ def check(model: ir.Model, against: Sequence[Rule]) -> list[Blocker]:
     """Every blocker at once, with the nodes that share a reason grouped under it."""
     places: dict[str, dict[str, None]] = defaultdict(dict)
     sources: dict[str, str] = {}
+    nodes = _nodes(model)
     for rule in against:
-        for reason, place in _objections(model, rule):
+        for reason, place in _objections(model, nodes, rule):
             sources.setdefault(reason, rule.source)
             places[reason] |= {place: None} if place else {}
-    return [Blocker(reason, sources[reason], tuple(nodes)) for reason, nodes in places.items()]
+    return [Blocker(reason, sources[reason], tuple(names)) for reason, names in places.items()]
 
 
-def _objections(model: ir.Model, rule: Rule) -> Iterator[tuple[str, str]]:
+def _objections(
+    model: ir.Model, nodes: list[tuple[str, ir.Node]], rule: Rule
+) -> Iterator[tuple[str, str]]:
     yield from ((reason, "") for reason in rule.against_model(model))
-    for value in model.graph.inputs:
-        yield from ((reason, value.name or "") for reason in rule.against_value(value))
+    for name, node in nodes:
+        for reason in rule.against_node(node):
+            yield reason, name
+    if type(rule).against_value is not Rule.against_value:
+        values = [(value.name or "", value) for value in model.graph.inputs]
+        values += [(name, value) for name, node in nodes for value in node.outputs if value.name]
+        yield from (
+            (reason, name) for name, value in values for reason in rule.against_value(value)
+        )
+
+
+def _nodes(model: ir.Model) -> list[tuple[str, ir.Node]]:
+    """By name. A call of a local function stands for the nodes inside it."""
     bodies = [model.graph, *(function.graph for function in model.functions.values())]
-    for index, node in enumerate(node for body in bodies for node in body.all_nodes()):
-        name = node.name or f"{node.op_type} #{index}"
-        if node.op_identifier() not in model.functions:
-            yield from ((reason, name) for reason in rule.against_node(node))
-        for value in (value for value in node.outputs if value.name):
-            yield from ((reason, name) for reason in rule.against_value(value))
+    nodes = (node for body in bodies for node in body.all_nodes())
+    plain = (node for node in nodes if node.op_identifier() not in model.functions)
+    return [(node.name or f"{node.op_type} #{index}", node) for index, node in enumerate(plain)]

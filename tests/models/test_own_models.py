@@ -17,7 +17,7 @@ from detc.compiler import SpecError, TargetError
 from detc.runtime import Limit
 from support import zoo
 from support.calibration import calibrated
-from support.cases import Case
+from support.cases import Case, few_rounds
 
 ONE_MAP = {
     "rpn_anchor_generator": AnchorGenerator(((16, 24, 32, 48, 64),), ((0.5, 1.0, 2.0),)),
@@ -109,7 +109,11 @@ OPTIONS = {
 @pytest.mark.parametrize("name", OPTIONS)
 def test_option(name):
     family, options = OPTIONS[name]
-    Case(zoo.make(family, **options), f"input.channels={options.get('channels', 3)}").sound()
+    Case(
+        zoo.make(family, **options),
+        *few_rounds(family),
+        f"input.channels={options.get('channels', 3)}",
+    ).sound()
 
 
 def test_label_0_can_be_a_real_class():

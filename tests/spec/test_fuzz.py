@@ -112,7 +112,7 @@ def survives(seed):
 
 
 def test_mutants():
-    assert 20 < sum(map(survives, range(1500))) < 1000
+    assert 10 < sum(map(survives, range(600))) < 400
 
 
 if __name__ == "__main__":

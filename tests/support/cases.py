@@ -16,6 +16,12 @@ DEMO = ROOT / "specs" / "demo.det"
 DEMO_PICTURES = ROOT / "specs" / "demo" / "pictures"
 
 
+def few_rounds(family):
+    """Enough for the zoo. An engine's build time grows with the unrolled rounds."""
+    blocks = ["postprocess", *["proposals"] * (family in ("faster", "mask", "keypoint"))]
+    return [f"{block}.nms.rounds=10" for block in blocks]
+
+
 class Case:
     """`model` is a module, a family of the zoo, or None. `settings` are as for `--set`."""
 

@@ -18,6 +18,7 @@ families = pytest.mark.parametrize("family", zoo.FAMILIES)
 def test_builds_in_tensorrt_rtx(family, precision, batch):
     case = Case(
         family,
+        *few_rounds(family),
         "export.target=tensorrt_rtx",
         f"export.precision={precision}",
         f"input.batch={batch}",

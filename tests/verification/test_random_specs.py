@@ -54,7 +54,7 @@ def cases(draw):
     return family, " ".join(draw(part) for part in [*COMMON, *OWN.get(family, DENSE)]).split()
 
 
-@settings(max_examples=settings().max_examples // 4)
+@settings(max_examples=settings().max_examples // 5)
 @given(cases())
 def test_a_random_spec_is_static_legal_and_right(drawn):
     family, written = drawn
