@@ -29,37 +29,30 @@ def format_source(source: Source) -> str:
 
 def _lines(stream: list[Token]) -> list[_Line]:
     lines: list[_Line] = []
-    cursor, previous = Cursor(), None
+    cursor, line_before = Cursor(), 0
     for token, following in zip(stream, [*stream[1:], None], strict=False):
-        starts_item, code_before = cursor.starts_item(token), cursor.last
-        depth = cursor.blocks + cursor.brackets - (token.type in _CLOSERS)
-        needless = _is_needless(token, following, cursor)
+        gap, line_before = (token.line or 0) - line_before, token.line or 0
+        if not _is_needless(token, following, cursor):
+            if not lines or _starts_line(token, gap, cursor, lines[-1]):
+                lines += [_Line()] if lines and _needs_space(token, gap, cursor, lines[-1]) else []
+                lines.append(_Line(cursor.blocks + cursor.brackets - (token.type in _CLOSERS)))
+            _append(lines[-1], token, cursor.last)
         cursor.advance(token)
-        gap = 0 if previous is None else (token.line or 0) - (previous.line or 0)
-        previous = token
-        if needless:
-            continue
-        if token.type == COMMENT and not gap and lines and not lines[-1].comment:
-            lines[-1].comment = token.rstrip()
-            continue
-        own_line = starts_item or token.type in (COMMENT, "RBRACE")
-        if (
-            not lines
-            or own_line
-            or lines[-1].comment
-            or (gap and cursor.brackets + (token.type in _CLOSERS))
-        ):
-            after_block = (
-                depth == 0
-                and code_before in ("RBRACE", "STRING")
-                and bool(lines and lines[-1].code)
-            )
-            at_edge = token.type in _CLOSERS or lines[-1].code.endswith("{") if lines else True
-            if lines and (after_block or gap > 1) and not at_edge:
-                lines.append(_Line())
-            lines.append(_Line(depth))
-        _append(lines[-1], token, code_before)
     return lines
+
+
+def _starts_line(token: Token, gap: int, cursor: Cursor, current: _Line) -> bool:
+    """`gap` is how many lines below the last token this one was written."""
+    if current.comment or cursor.starts_item(token) or token.type == "RBRACE":
+        return True
+    return gap > 0 and (token.type == COMMENT or cursor.brackets > 0)
+
+
+def _needs_space(token: Token, gap: int, cursor: Cursor, current: _Line) -> bool:
+    if token.type in _CLOSERS or current.code.endswith("{"):
+        return False
+    after_block = not cursor.blocks and cursor.last in ("RBRACE", "STRING") and bool(current.code)
+    return after_block or gap > 1
 
 
 def _is_needless(token: Token, following: Token | None, cursor: Cursor) -> bool:

@@ -34,9 +34,13 @@ _MAX_FOLDED = 1 << 16
 class BuildError(Exception):
     """A node that cannot be part of a static graph."""
 
-    def __init__(self, step: str, reason: str) -> None:
+    def __init__(self, step: str, reason: str, hint: str = "change or replace that layer") -> None:
         super().__init__(f"{step}: {reason}")
-        self.step, self.reason = step, reason
+        self.step, self.reason, self.hint = step, reason, hint
+
+
+class PastLimit(BuildError):
+    """The spec asks for more than detc will build, on any target."""
 
 
 class Ops:
@@ -118,7 +122,9 @@ class Ops:
         try:
             values, attributes = opsets.convert(op_type, values, attributes, self.opset, outputs)
         except opsets.NotInOpset as error:
-            raise BuildError(self.current_step, str(error)) from None
+            raise BuildError(
+                self.current_step, str(error), "raise `opset`, on a target that can"
+            ) from None
         results = self._add(op_type, values, attributes, outputs)
         if op_type == "DequantizeLinear":  # a runtime finds the int8 weights through this node
             return results
@@ -195,7 +201,7 @@ class Ops:
         results = [Value(self, value) for value in outputs]
         if results[0].size > MAX_ELEMENTS:
             reason = f"a tensor of {list(results[0].shape)} is past the limit of 2^31 elements"
-            raise BuildError(self.current_step, reason)
+            raise PastLimit(self.current_step, reason, "use a smaller batch, picture or `limit`")
         return results
 
     def _folded(self, values: list[Value | None], results: list[Value]) -> list[Value] | None:

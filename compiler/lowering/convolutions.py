@@ -6,8 +6,8 @@ import onnx_ir as ir
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.ops import winograd
 
-# Measured: with fewer channels the transforms cost what they save, and with fewer tiles so does
-# reading the weights, which are four times as large.
+# With few channels the transforms eat what is saved, and with few tiles so does reading the
+# weights, which are four times as large.
 MIN_CHANNELS, MIN_TILES = 256, 100
 _TABLE = "detc.table"
 
@@ -26,15 +26,12 @@ def lower_convolution(
     table: winograd.Table | None = data.inner.meta.get(_TABLE)
     if table and _is_plain(node, weight.shape, side=1):
         return node, winograd.pointwise(op, table, weight, bias)
-    large = min(weight.shape[:2]) >= MIN_CHANNELS or (table and weight.shape[1] >= MIN_CHANNELS)
-    if not (
-        _is_plain(node, weight.shape, side=3) and large and winograd.tiles(data.shape) >= MIN_TILES
-    ):
+    wide = weight.shape[1] if table else min(weight.shape[:2])
+    large = wide >= MIN_CHANNELS and winograd.tiles(data.shape) >= MIN_TILES
+    if not large or not _is_plain(node, weight.shape, side=3):
         return None
-    relu = _only_relu(node.outputs[0])
-    table = winograd.convolve(
-        op, table or winograd.to_table(op, data), weight, bias, relu=bool(relu)
-    )
+    relu, table = _only_relu(node.outputs[0]), table or winograd.to_table(op, data)
+    table = winograd.convolve(op, table, weight, bias, relu=relu is not None)
     # These nodes are dropped later if every user takes the table instead.
     planes = winograd.to_planes(op, table)
     planes.inner.meta[_TABLE] = table
@@ -42,16 +39,11 @@ def lower_convolution(
 
 
 def _is_plain(node: ir.Node, shape: tuple[int, ...], *, side: int) -> bool:
-    def ints(name: str, default: int) -> set[int]:
-        return set(node.attributes.get_ints(name, [default]))
-
-    form = (shape[2:], ints("strides", 1), ints("dilations", 1), ints("pads", 0))
-    explicit = node.attributes.get_string("auto_pad", "NOTSET") == "NOTSET"
-    return (
-        form == ((side, side), {1}, {1}, {side // 2})
-        and explicit
-        and node.attributes.get_int("group", 1) == 1
-    )
+    attributes = node.attributes
+    steps = {*attributes.get_ints("strides", [1]), *attributes.get_ints("dilations", [1])}
+    padding = (attributes.get_string("auto_pad", "NOTSET"), set(attributes.get_ints("pads", [0])))
+    dense = steps == {1} and attributes.get_int("group") in (None, 1)
+    return dense and shape[2:] == (side, side) and padding == ("NOTSET", {side // 2})
 
 
 def _only_relu(value: ir.Value) -> ir.Node | None:

@@ -39,9 +39,8 @@ def run_layers(
     graph = export(op.current_step, _Layers(module, call).eval(), inputs)
     if plan.observed is not None:
         symmetric, is_head = op.lowering.int8 == "symmetric", module is not plan.model.backbone
-        graph = quantize(
-            graph, plan.observed[op.current_step], symmetric=symmetric, is_head=is_head
-        )
+        observed = plan.observed[op.current_step]
+        graph = quantize(graph, observed, symmetric=symmetric, is_head=is_head)
     known: dict[ir.Value, Value] = dict(zip(graph.inputs, inputs, strict=True))
     half = plan.spec["export.precision"] == "fp16"
 
@@ -63,9 +62,9 @@ def run_layers(
             known[fused[0].outputs[0]] = fused[1]
         else:
             known.update(zip(node.outputs, _replay(op, node, operands), strict=False))
-    op.learned |= {
-        (op.current_step, k.name or ""): v for k, v in known.items() if v.constant is None
-    }
+    for theirs, ours in known.items():
+        if ours.constant is None:
+            op.learned[op.current_step, theirs.name or ""] = ours
     return [value_of(value) for value in graph.outputs]
 
 

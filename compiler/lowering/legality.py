@@ -22,7 +22,9 @@ def _problems(model: ir.Model, plan: Plan) -> Iterator[Diagnostic]:
     spec, target = plan.spec, plan.target
     for blocker in check(model, static_rules(loops=target.lowering.loops)):
         for step in _steps(blocker):
-            yield spec.problem(step, f"`{step}` is not static: {blocker.reason}")
+            yield spec.problem(
+                step, f"`{step}` is not static: {blocker.reason}", "change that layer"
+            )
     for blocker in check_target(model, target):
         for step in _steps(blocker):
             message = f"{target} would refuse `{step}`: {blocker.reason}"

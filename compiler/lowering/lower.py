@@ -8,9 +8,9 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from torch import Tensor
 
-from detc.compiler.errors import TargetError
+from detc.compiler.errors import SpecError, TargetError
 from detc.compiler.graph import Ops
-from detc.compiler.graph.builder import TAPS, BuildError
+from detc.compiler.graph.builder import TAPS, BuildError, PastLimit
 from detc.compiler.lowering.layers import run_layers
 from detc.compiler.lowering.outputs import add_outputs
 from detc.compiler.lowering.preprocess import preprocess
@@ -31,7 +31,8 @@ def build(op: Ops, plan: Plan) -> None:
     except BuildError as error:
         message = f"`{error.step}` cannot be lowered: {error.reason}"
         key = "export.opset" if "needs opset" in error.reason else error.step
-        raise TargetError(plan.spec.problem(key, message)) from error
+        kind = SpecError if isinstance(error, PastLimit) else TargetError
+        raise kind(plan.spec.problem(key, message, error.hint)) from error
 
 
 def _stages(op: Ops, plan: Plan) -> None:

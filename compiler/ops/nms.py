@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detc.compiler.graph import FLOAT, Ops, Value
-from detc.compiler.graph.builder import BuildError
+from detc.compiler.graph.builder import PastLimit
 from detc.compiler.graph.control import State, has_loops, repeat
 from detc.compiler.ops.boxes import overlaps
 from detc.compiler.ops.select import DEAD, extend, keep_where, take, top_k
@@ -48,7 +48,7 @@ def nms(
     size = -(-count // blocks)
     if blocks * min(rounds, size) > MAX_UNROLLED_ROUNDS and not has_loops(op):
         reason = f"{blocks} blocks of {rounds} rounds are past the limit of {MAX_UNROLLED_ROUNDS:,}"
-        raise BuildError(op.current_step, f"{reason}: lower `rounds` or `candidates`")
+        raise PastLimit(op.current_step, reason, "lower `rounds` or `candidates`")
     # A row is known by its rank, which counts down to 1 so that ties have one order. 0 is no row.
     ranks = op.constant(np.arange(count, 0, -1)[None], FLOAT)
     alive = (scores > DEAD).to(FLOAT)

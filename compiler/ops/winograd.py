@@ -17,7 +17,7 @@ from detc.compiler.graph.control import in_chunks
 
 TILE = 4
 _SPAN = TILE + 2
-# Where the polynomials are evaluated. The usual 0, ±1, ±2 round several times worse.
+# Where the polynomials are evaluated. Points this close to 1 keep the matrices' entries small.
 _POINTS = np.array([0, 0.625, -0.625, 1.5, -1.5])
 # So many tiles keep a chunk's three products in the cache.
 _CHUNK = 200

@@ -14,6 +14,8 @@ from torchvision.models.vision_transformer import EncoderBlock
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 
 from detc.compiler import SpecError, TargetError
+from detc.compiler.lowering import layers
+from detc.compiler.planning import limits
 from detc.runtime import Limit
 from support import zoo
 from support.calibration import calibrated
@@ -168,3 +170,10 @@ def test_diverged_weights_are_refused():
     model.rpn.head.cls_logits.bias.data[0] = torch.nan
     with pytest.raises(SpecError, match=r"`rpn.head.cls_logits.bias` holds NaN"):
         _ = Case(model).compiled
+
+
+def test_a_model_past_2_gb_is_refused_before_any_export(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1000)
+    monkeypatch.delattr(layers, "export")
+    with pytest.raises(SpecError, match="one ONNX file holds 2"):
+        _ = Case("faster").compiled

@@ -69,3 +69,25 @@ def test_one_bad_value_marks_only_its_picture(bad):
     second[3, 1] = bad
     finite = evaluate(lambda op, *x: boxes.all_finite(op, 3, *x), first, second)
     assert finite[:, 0].tolist() == [True, False, True]
+
+
+decode = reusable(boxes.decode_boxes, (4, 4), (4, 4))
+
+
+@given(
+    arrays(
+        np.float32,
+        (4, 4),
+        elements=st.floats(-50, 50, width=32) | st.sampled_from([np.nan, np.inf, -np.inf]),
+    )
+)
+def test_any_offsets_decode_as_in_torchvision_or_are_marked(deltas):
+    coder, anchors = BoxCoder((10, 10, 5, 5)), ODD_BOXES[:4]
+    run = decode("portable", weights=coder.weights, max_log_scale=coder.bbox_xform_clip)
+    tame = np.isfinite(deltas).all(axis=1)
+    expected = coder.decode_single(T(deltas), T(anchors)).numpy()
+    np.testing.assert_allclose(run(deltas, anchors)[tame], expected[tame], rtol=1e-5, atol=2e-3)
+    assert finite("portable")(deltas)[:, 0].tolist() == tame.tolist()
+
+
+finite = reusable(lambda op, x: boxes.all_finite(op, 4, x), (4, 4))

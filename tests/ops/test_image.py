@@ -3,6 +3,8 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.nn.functional import interpolate
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
@@ -10,7 +12,7 @@ from detc.compiler.ops import image
 from detc.compiler.ops.sizes import clamp_sizes, resized_size
 from detc.compiler.planning.geometry import scaled
 from detc.runtime.metadata import InputFormat, Region
-from support.graphs import build, evaluate, floats, runnable
+from support.graphs import build, evaluate, floats, reusable, runnable
 from support.pictures import picture
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
@@ -27,8 +29,8 @@ def test_converts_crops_and_normalises(dtype, white, layout, color):
     size = {"batch": 1, "channels": 3, "height": 9, "width": 11, "any_size": False}
     form = InputFormat(**size, dtype=dtype, white=white, layout=layout, color=color)
     pixels = picture(0, 9, 11)
-    given = (pixels[..., ::-1] if color == "bgr" else pixels) / (255 / white)
-    given = (given.transpose(2, 0, 1) if layout == "nchw" else given).astype(dtype)
+    fed = (pixels[..., ::-1] if color == "bgr" else pixels) / (255 / white)
+    fed = (fed.transpose(2, 0, 1) if layout == "nchw" else fed).astype(dtype)
 
     def prepare(op, images):
         pictures = image.convert(op, images, form)
@@ -36,7 +38,7 @@ def test_converts_crops_and_normalises(dtype, white, layout, color):
         return image.normalize(op, pictures, form, mean=MEAN, std=STD)
 
     theirs = GeneralizedRCNNTransform(1, 1, MEAN, STD).normalize(planes(pixels[2:, 3:7]) / 255)
-    np.testing.assert_allclose(planes(evaluate(prepare, given[None])[0]), theirs, atol=1e-6)
+    np.testing.assert_allclose(planes(evaluate(prepare, fed[None])[0]), theirs, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -105,3 +107,15 @@ def test_impossible_sizes_are_clamped_and_marked():
     clamped, marked = evaluate(lambda op, x: clamp_sizes(op, x, (7, 9)), sizes)
     assert clamped.tolist() == [[1, 9], [1, 5], [1, 5], [7, 9], [7, 1]]
     assert marked[:, 0].tolist() == [False, True, True, True, True]
+
+
+any_size = st.tuples(st.integers(1, 20), st.integers(1, 20))
+resize = reusable(image.resize, (1, 20, 20, 3), (1, 2), (1, 2))
+
+
+@given(any_size, any_size)
+def test_any_size_resizes_to_any_other(old, new):
+    pixels = floats(picture(0, 20, 20) / 255)
+    ours = resize("portable", extent=(20, 20))(pixels[None], floats([old]), floats([new]))[0]
+    theirs = interpolate(planes(pixels[: old[0], : old[1]])[None], new, mode="bilinear")[0]
+    np.testing.assert_allclose(planes(ours[: new[0], : new[1]]), theirs, atol=1e-5)

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
-from detc.compiler.ops.select import DEAD, above, take, top_k
-from support.graphs import LOWERINGS, evaluate, floats
+from detc.compiler.ops.select import DEAD, above, shuffled_top_k, take, top_k
+from support.graphs import LOWERINGS, evaluate, floats, reusable
 
 
 @pytest.mark.parametrize("target", LOWERINGS)
@@ -26,3 +29,14 @@ def test_a_threshold_is_strict_and_drops_nan(threshold, kept):
 def test_each_picture_takes_its_own_rows():
     rows, picks = floats(np.arange(24).reshape(2, 4, 3)), np.array([[3, 0], [1, 1]], np.int32)
     np.testing.assert_array_equal(evaluate(take, rows, picks), [rows[0, [3, 0]], rows[1, [1, 1]]])
+
+
+@given(arrays(np.float32, (2, 9), elements=st.sampled_from([0, 0.5, 1, np.inf, -np.inf, np.nan])))
+def test_any_scores_rank_as_torch_ranks_those_that_pass(scores):
+    best, rows = ranked("portable")(scores)
+    for own, values, picks in zip(torch.from_numpy(scores), best, rows, strict=True):
+        expected = own[own > 0].sort(descending=True).values[:5].tolist()
+        assert values[values > DEAD].tolist() == own[picks[values > DEAD]].tolist() == expected
+
+
+ranked = reusable(lambda op, x: shuffled_top_k(op, above(op, x, 0), 5), (2, 9))

@@ -6,7 +6,7 @@ import pytest
 from detc.compiler import testing
 from detc.compiler.targets.catalog import TARGETS
 from support import zoo
-from support.cases import Case, shared
+from support.cases import Case, few_rounds, shared
 
 RELEASES = [release for target in TARGETS.values() for release in target.releases]
 families = pytest.mark.parametrize("family", zoo.FAMILIES)
