@@ -8,9 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from detc.compiler.compiled import Compiled
-from detc.compiler.loading.environment import require_torch
-from detc.compiler.spec.reading import read_spec
-from detc.compiler.spec.spec import Spec
 from detc.compiler.verification.report import Report
 from detc.grammar.diagnostics import Diagnostic
 from detc.runtime.errors import DetcError, DetcWarning
@@ -70,13 +67,22 @@ class Job:
         overrides: Sequence[str] = (),
         warn: Callable[[Diagnostic], None] = _warn,
     ) -> None:
+        from detc.compiler.spec.reading import read_spec
+
         overrides = [overrides] if isinstance(overrides, str) else overrides
-        self.spec: Spec = read_spec(path, overrides, live=model is not None)
+        self.spec = read_spec(path, overrides, live=model is not None)
         self._model, self._warn = model, warn
         self._plan: Plan | None = None
 
+    def files(self) -> list[object]:
+        from detc.compiler.spec import references
+
+        return references.files(self.spec)
+
     def plan(self) -> Plan:
         if self._plan is None:
+            from detc.compiler.loading.environment import require_torch
+
             require_torch()
             from detc.compiler.pipeline import make_plan
 

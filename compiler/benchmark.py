@@ -3,7 +3,6 @@
 import json
 import logging
 import resource
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -75,9 +74,7 @@ def bench(
         outputs = runner.run(feeds)
         seconds.append(time.perf_counter() - start)
     detections = float(canonical(outputs)[contract.COUNT].mean())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = _peak_bytes()
     del runner, seconds[:warmup]
     median, p99 = (1000 * np.percentile(seconds, [50, 99])).tolist()
     return Benchmark(
@@ -86,6 +83,13 @@ def bench(
         peak_memory_mb=peak / 1e6,
         steps_ms=_by_step(model, feeds) if backend == "onnxruntime" else {},
     )
+
+
+def _peak_bytes() -> int:
+    # On Linux, getrusage would also count the process that started this one.
+    if (status := Path("/proc/self/status")).exists():
+        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _feeds(model: StoredModel, picture: Path | None) -> Tensors:

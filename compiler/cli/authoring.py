@@ -9,13 +9,8 @@ from detc.compiler.api import Job
 from detc.compiler.cli import terminal
 from detc.compiler.cli.terminal import AsJson, Overrides, SpecPath, Status
 from detc.compiler.errors import SpecError
-from detc.compiler.loading.environment import require_torch
-from detc.compiler.spec.cautions import cautions
-from detc.compiler.spec.reading import read_source, read_spec
-from detc.compiler.spec.values import MAX_SIDE
+from detc.compiler.spec.maxima import MAX_SIDE
 from detc.grammar.diagnostics import Diagnostic, one_line
-from detc.grammar.formatter import format_source
-from detc.grammar.parser import parse
 from detc.runtime import files
 from detc.runtime.errors import DetcError
 
@@ -40,6 +35,8 @@ def init(
     ] = False,
 ) -> None:
     """Work out a checkpoint's architecture, and write a full, commented spec for it."""
+    from detc.compiler.loading.environment import require_torch
+
     output = output or Path(f"{PurePosixPath(checkpoint).stem}.det")
     if output.exists():
         raise DetcError(f"{output} exists already: remove it, or choose another name with `-o`")
@@ -81,6 +78,9 @@ def check(
 
 
 def _diagnostics(path: Path, overrides: list[str]) -> list[Diagnostic]:
+    from detc.compiler.spec.cautions import cautions
+    from detc.compiler.spec.reading import read_spec
+
     try:
         return cautions(read_spec(path, overrides))
     except SpecError as error:
@@ -106,6 +106,10 @@ def fmt(
 
 
 def _format(path: Path, only_check: bool) -> Status:
+    from detc.compiler.spec.reading import read_source
+    from detc.grammar.formatter import format_source
+    from detc.grammar.parser import parse
+
     try:
         source = read_source(path)
         if errors := parse(source)[1]:

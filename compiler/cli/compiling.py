@@ -8,7 +8,6 @@ import typer
 from detc.compiler.api import Job
 from detc.compiler.cli import terminal
 from detc.compiler.cli.terminal import AsJson, Backend, Overrides, SpecPath, Status
-from detc.compiler.spec import references
 from detc.compiler.verification.report import Report
 from detc.runtime import files
 
@@ -35,7 +34,7 @@ def compile(
     """Compile a spec to one static ONNX file."""
     job = Job(spec, overrides=overrides or [], warn=terminal.complain)
     output = output or Path(f"{spec.stem}.onnx")
-    files.require_writable(output, references.files(job.spec))
+    files.require_writable(output, job.files())
     material = job.material(images) if then_verify or images else None
     with terminal.progress():
         compiled = job.compile()
@@ -81,7 +80,7 @@ def verify(
     job = Job(spec, overrides=overrides or [], warn=terminal.complain)
     material = job.material(images, annotations, predictions)
     if page:
-        inputs = [*references.files(job.spec), model, annotations, predictions, *material.pictures]
+        inputs = [*job.files(), model, annotations, predictions, *material.pictures]
         files.require_writable(page, inputs)
     with terminal.progress():
         report = job.verify(model, material, backend)

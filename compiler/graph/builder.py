@@ -19,7 +19,7 @@ from onnxscript import GraphBuilder
 from detc.compiler.graph import opsets
 from detc.compiler.graph.expansions import EXPANSIONS
 from detc.compiler.graph.value import FLOAT, INT64, Value
-from detc.compiler.spec.values import MAX_ELEMENTS
+from detc.compiler.spec.maxima import MAX_ELEMENTS
 from detc.compiler.targets.rules import operand_type
 from detc.compiler.targets.target import Release
 

@@ -24,21 +24,21 @@ _KEY = "export.calibration"
 
 
 def calibrate(plan: Plan) -> Plan:
-    """A range is the mean of each batch's extremes, so that one odd picture cannot stretch it."""
+    """A range is the mean of each picture's extremes, so that one odd picture cannot stretch it."""
     if plan.spec["export.precision"] != "int8":
         return plan
     pictures = _pictures(plan)
     first = next(pictures)  # an empty folder is found before the long work
-    runner, widths = _watcher(plan)
-    total, batches = np.zeros(sum(widths.values())), 0
-    stream = itertools.chain([first], pictures)
-    while batch := list(itertools.islice(stream, plan.input.batch)):
-        total += runner.run(pack(batch, plan.input))["figures"]
-        batches += 1
+    single = plan.input.model_copy(update={"batch": 1})  # every learned tensor is held at once
+    runner, widths = _watcher(replace(plan, input=single))
+    total, count = np.zeros(sum(widths.values())), 0
+    for picture in itertools.chain([first], pictures):
+        total += runner.run(pack([picture], single))["figures"]
+        count += 1
     if not np.isfinite(total).all():
         raise plan.spec.error(_KEY, "NaN or infinity arose on these pictures", "check them in fp32")
     observed: dict[str, dict[str, Observed]] = defaultdict(dict)
-    parts = np.split(total / batches, np.cumsum(list(widths.values()))[:-1])
+    parts = np.split(total / count, np.cumsum(list(widths.values()))[:-1])
     for (step, name), part in zip(widths, parts, strict=True):
         observed[step][name] = Observed(part[0], part[1], part[2:])
     return replace(plan, observed=dict(observed))

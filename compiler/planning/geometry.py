@@ -3,8 +3,8 @@
 import math
 
 from detc.compiler.planning.plan import Geometry, Size
+from detc.compiler.spec.maxima import MAX_CANVAS, MAX_SIDE
 from detc.compiler.spec.spec import Spec
-from detc.compiler.spec.values import MAX_CANVAS, MAX_SIDE
 from detc.runtime.metadata import InputFormat, Region
 
 

@@ -3,7 +3,7 @@
 import math
 
 from detc.compiler.planning.plan import Plan
-from detc.compiler.spec.values import MAX_ELEMENTS
+from detc.compiler.spec.maxima import MAX_ELEMENTS
 
 # Protobuf's limit, less room for the nodes.
 MAX_FILE_BYTES = 2**31 - (16 << 20)

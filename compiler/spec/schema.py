@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from annotated_types import Ge, MinLen
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from detc.compiler.spec.values import (
     AnyCase,
@@ -44,7 +44,9 @@ else:
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        defer_build=True, frozen=True, strict=True, extra="forbid", allow_inf_nan=False
+    )
 
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
     """Groups of keys that exclude each other."""
@@ -93,7 +95,7 @@ class Model(Block):
     ] = None
     norm_eps: Annotated[float, Ge(0), Expect("a number, 0 or above")] | None = None
     roi_samples: Annotated[int, Between(1, 64)] | None = None
-    anchors: Anchors = Anchors()
+    anchors: Anchors = Field(default_factory=Anchors)
 
 
 class Input(Block):
@@ -143,10 +145,10 @@ class Pad(Removable):
 class Preprocess(Block):
     ordered = (("crop", "resize"), ("crop", "pad"), ("normalize", "pad"), ("resize", "pad"))
 
-    crop: Crop = Crop()
-    normalize: Normalize = Normalize()
-    resize: Resize = Resize()
-    pad: Pad = Pad()
+    crop: Crop = Field(default_factory=Crop)
+    normalize: Normalize = Field(default_factory=Normalize)
+    resize: Resize = Field(default_factory=Resize)
+    pad: Pad = Field(default_factory=Pad)
 
 
 class Top(Step):
@@ -169,10 +171,10 @@ class ProposalNms(Step):
 class Proposals(Block):
     ordered = (("top", "nms"), ("top", "limit"), ("nms", "limit"))
 
-    top: Top = Top()
-    threshold: Threshold = Threshold()
-    nms: ProposalNms = ProposalNms()
-    limit: Limit = Limit()
+    top: Top = Field(default_factory=Top)
+    threshold: Threshold = Field(default_factory=Threshold)
+    nms: ProposalNms = Field(default_factory=ProposalNms)
+    limit: Limit = Field(default_factory=Limit)
 
 
 class Only(Removable):
@@ -199,13 +201,13 @@ class Keypoints(Removable):
 class Postprocess(Block):
     ordered = (*Proposals.ordered, ("top", "only"), ("only", "limit"))
 
-    threshold: Threshold = Threshold()
-    top: Top = Top()
-    only: Only = Only()
-    nms: Nms = Nms()
-    limit: Limit = Limit()
-    masks: Masks = Masks()
-    keypoints: Keypoints = Keypoints()
+    threshold: Threshold = Field(default_factory=Threshold)
+    top: Top = Field(default_factory=Top)
+    only: Only = Field(default_factory=Only)
+    nms: Nms = Field(default_factory=Nms)
+    limit: Limit = Field(default_factory=Limit)
+    masks: Masks = Field(default_factory=Masks)
+    keypoints: Keypoints = Field(default_factory=Keypoints)
 
 
 class Export(Block):
@@ -233,10 +235,10 @@ class Verify(Block):
 
 
 class Settings(Section):
-    model: Model = Model()
-    input: Input = Input()
-    preprocess: Preprocess = Preprocess()
-    proposals: Proposals = Proposals()
-    postprocess: Postprocess = Postprocess()
-    export: Export = Export()
-    verify: Verify = Verify()
+    model: Model = Field(default_factory=Model)
+    input: Input = Field(default_factory=Input)
+    preprocess: Preprocess = Field(default_factory=Preprocess)
+    proposals: Proposals = Field(default_factory=Proposals)
+    postprocess: Postprocess = Field(default_factory=Postprocess)
+    export: Export = Field(default_factory=Export)
+    verify: Verify = Field(default_factory=Verify)

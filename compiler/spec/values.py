@@ -7,9 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, GroupedMetadata, Gt, Le, MinLen
 from pydantic import BeforeValidator, StringConstraints
 
-MAX_SIDE = 16_384
-MAX_CANVAS = 1 << 26
-MAX_ELEMENTS = 2**31 - 1
+from detc.compiler.spec.maxima import MAX_SIDE
 
 
 @dataclass(frozen=True)

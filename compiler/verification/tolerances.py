@@ -1,8 +1,12 @@
 """How far a compiled model may be from torchvision."""
 
-from dataclasses import asdict, dataclass, replace
+from __future__ import annotations
 
-from detc.compiler.spec.spec import Spec
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from detc.compiler.spec.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -14,10 +18,10 @@ class Distances:
     mask: float = 0.0
     keypoint: float = 0.0
 
-    def __or__(self, other: "Distances") -> "Distances":
+    def __or__(self, other: Distances) -> Distances:
         return Distances(*map(max, vars(self).values(), vars(other).values()))
 
-    def past(self, tolerances: "Distances") -> str:
+    def past(self, tolerances: Distances) -> str:
         """In words, what is out of tolerance."""
         over = {k: v for k, v in vars(self).items() if v > getattr(tolerances, k)}
         return ", and ".join(f"its {k} is off by {v:.3g}{unit(k)}" for k, v in over.items())

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/scale.py SPEC PHOTO [--set KEY=VALUE]...
 
-Each model runs in a process of its own. The spec needs a fixed input size.
+The spec needs a one-stage model and a fixed input size.
 """
 
 import argparse
@@ -10,26 +10,33 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+
+from speed import interleave
 
 from detc.compiler import compile
 from detc.compiler.api import Job
+from detc.runtime import Detector
+from detc.runtime.pictures import load_picture
+from detc.runtime.stored import read_model
 
 
-def measure(spec, photo, overrides):
-    with tempfile.TemporaryDirectory() as folder:
-        compile(spec, overrides=overrides).save(path := Path(folder, "model.onnx"))
-        command = [
-            sys.executable,
-            "-c",
-            "from detc.compiler.cli import main; main()",
-            "bench",
-            path,
-        ]
-        done = subprocess.run(
-            [*command, "--image", photo, "--runs", "9", "--json"], capture_output=True, check=True
-        )
-    return json.loads(done.stdout)
+def peak_memory(path, photo):
+    command = [sys.executable, "-c", "from detc.compiler.cli import main; main()", "bench", path]
+    options = ["--image", photo, "--warmup", "0", "--runs", "1", "--json"]
+    done = subprocess.run([*command, *options], capture_output=True, check=True)
+    return json.loads(done.stdout)["peak_memory_mb"]
+
+
+def measure(spec, photo, points, folder):
+    """The points of one series take turns, so that a busy machine slows them alike."""
+    runs, memory, pixels = {}, {}, load_picture(photo, 3)
+    for size, overrides in points.items():
+        compile(spec, overrides=overrides).save(path := Path(folder, f"{size}.onnx"))
+        memory[size], batch = peak_memory(path, photo), read_model(path).metadata.input.batch
+        runs[size] = partial(Detector(path, fit="letterbox"), [pixels] * batch)
+    return [(size, seconds, memory[size]) for size, seconds in interleave(runs, 5).items()]
 
 
 def main():
@@ -46,13 +53,7 @@ def main():
             f"preprocess.resize.{name}={round(side * times**0.5)}" for name, side in sides.items()
         ]
 
-    # With an IoU of 0 few boxes survive, so `limit` never lets NMS stop early.
-    crowded = [
-        "postprocess.threshold=off",
-        "postprocess.top=30000",
-        "postprocess.nms.iou=0",
-        "postprocess.limit=1000",
-    ]
+    crowded = ["postprocess.threshold=off", "postprocess.top=1000"]
     series = {
         "batch": {size: [f"input.batch={size}"] for size in (1, 4, 8)},
         "pixels": {times: pixels(times) for times in (1, 3, 10)},
@@ -61,12 +62,10 @@ def main():
         },
     }
     for name, points in series.items():
-        for size, settings in points.items():
-            found = measure(args.spec, args.photo, args.overrides + settings)
-            print(
-                f"{name:11}{size:6}{found['median_ms']:9.1f} ms{found['peak_memory_mb']:7.0f} MB",
-                flush=True,
-            )
+        points = {size: args.overrides + settings for size, settings in points.items()}
+        with tempfile.TemporaryDirectory() as folder:
+            for size, seconds, memory in measure(args.spec, args.photo, points, folder):
+                print(f"{name:11}{size:6}{seconds * 1000:9.1f} ms{memory:7.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
