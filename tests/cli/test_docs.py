@@ -57,7 +57,7 @@ def test_examples(page, folder, monkeypatch):
             detc("fmt", "example.det", "--check")
         elif kind == "python":
             exec(text, {})
-        for command in re.findall(r"^detc (.*)", text, re.MULTILINE):
+        for command in re.findall(r"^detc (.*)", text, re.MULTILINE) if "sh" in kind else ():
             result = detc(*shlex.split(command, comments=True), status=None if "gpu" in kind else 0)
             assert result.status == 0 or re.search("GPU|cannot load the engine", result.err)
     assert not ray.is_initialized()
