@@ -1,4 +1,4 @@
-"""The commands that read a spec: `check`, `compile` and `verify`."""
+"""The `compile` and `verify` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -50,8 +50,10 @@ def compile(
         terminal.say_json(
             {"model": str(output), "verify": None if report is None else report.to_dict()}
         )
+    elif report is not None:
+        terminal.say(report)
     if report is not None:
-        _conclude(report, shown=as_json)
+        _exit_with(report)
 
 
 def verify(
@@ -87,11 +89,9 @@ def verify(
     terminal.report(report, as_json=as_json)
     if page:
         files.write_atomically(page, report.to_html().encode())
-    _conclude(report, shown=True)
+    _exit_with(report)
 
 
-def _conclude(report: Report, *, shown: bool) -> None:
-    if not shown:
-        terminal.say(report)
+def _exit_with(report: Report) -> None:
     if not report:
         raise typer.Exit(_STATUS[report.verdict])

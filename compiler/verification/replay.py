@@ -10,10 +10,16 @@ from torch import Tensor
 from detc.compiler.verification import contests
 from detc.compiler.verification.findings import Findings
 from detc.compiler.verification.matching import Rows, distances, iou, match
-from detc.compiler.verification.reference import Reference, Trace
+from detc.compiler.verification.reference import Array, Reference, Trace
 from detc.compiler.verification.selection import NO_SLACK, Contest, Slack, objections
 from detc.compiler.verification.tolerances import Distances
 from detc.runtime.inputs import Tensors
+
+
+def filled(scores: Array) -> Array:
+    """Which of a tap's slots hold a row. The graph scores an empty one far below any logit."""
+    mask: Array = scores > -1e29
+    return mask
 
 
 class Replay:
@@ -46,7 +52,7 @@ class Replay:
         """Whether torchvision could have made our proposals, and its own boxes for them."""
         trace, logits = self._trace, taps["proposals.logits"].astype(np.float64)
         assert trace.proposals is not None
-        real = logits > -1e29
+        real = filled(logits)
         boxes = taps["proposals.boxes"][real]
         contest = contests.proposal_contest(self._reference, trace, self._slack)
         scores = torch.from_numpy(logits[real]).sigmoid().numpy()

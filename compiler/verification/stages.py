@@ -11,7 +11,7 @@ from torch import Tensor
 
 from detc.compiler.verification.comparison import Comparison
 from detc.compiler.verification.matching import Rows, largest
-from detc.compiler.verification.replay import Replay
+from detc.compiler.verification.replay import Replay, filled
 from detc.compiler.verification.report import Divergence
 from detc.runtime.inputs import Tensors
 
@@ -101,7 +101,7 @@ class _Walk:
     def _proposals(self) -> Tensor | None:
         if "proposals.boxes" not in self.taps:
             return None
-        return torch.from_numpy(self.taps["proposals.boxes"][self.taps["proposals.logits"] > -1e29])
+        return torch.from_numpy(self.taps["proposals.boxes"][filled(self.taps["proposals.logits"])])
 
     @cached_property
     def _pooled(self) -> Any:
@@ -111,7 +111,7 @@ class _Walk:
     @cached_property
     def _selected(self) -> Rows:
         parts = (self.taps[f"detections.{name}"] for name in ("boxes", "scores", "classes"))
-        boxes, scores, classes = (part[self.taps["detections.scores"] > -1e29] for part in parts)
+        boxes, scores, classes = (part[filled(self.taps["detections.scores"])] for part in parts)
         return Rows(self.trace.to_frame(boxes), scores, classes)
 
     def _differs(self, tap: str, theirs: Tensor, noise: float | None = None) -> Evidence:
