@@ -59,11 +59,8 @@ class Benchmark:
 def bench(
     model: StoredModel, picture: Path | None, backend: str | None, *, warmup: int, runs: int
 ) -> Benchmark:
-    backend, feeds, form = (
-        choose_backend(model, backend),
-        _feeds(model, picture),
-        model.metadata.input,
-    )
+    backend, form = choose_backend(model, backend), model.metadata.input
+    feeds = _feeds(model, picture)
     log.info("Loading the model")
     start = time.perf_counter()
     runner = open_runner(model, backend)
@@ -106,7 +103,8 @@ def _by_step(model: StoredModel, feeds: Tensors) -> dict[str, float]:
     """From runs of their own, since profiling slows a model down."""
     log.info("Profiling")
     with tempfile.TemporaryDirectory() as folder:
-        runner = CpuRunner(model.data, profile=Path(folder, "profile"))
+        prefix, target = str(Path(folder, "profile")), model.metadata.target
+        runner = CpuRunner(model.data, target, enable_profiling=True, profile_file_prefix=prefix)
         for _ in range(1 + _PROFILED_RUNS):
             runner.run(feeds)
         events = json.loads(runner.end_profile().read_bytes())

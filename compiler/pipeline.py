@@ -8,7 +8,7 @@ from torch import nn
 from detc.compiler.compiled import Compiled
 from detc.compiler.loading.environment import quiet
 from detc.compiler.loading.model import load_model
-from detc.compiler.lowering.calibration import calibrate
+from detc.compiler.lowering.int8.calibration import calibrate
 from detc.compiler.lowering.legality import require_legal
 from detc.compiler.lowering.lower import lower
 from detc.compiler.planning.limits import require_within_limits

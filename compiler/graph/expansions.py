@@ -6,7 +6,7 @@ Each takes the node's inputs and attributes, and gives None for a form that it d
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,13 +65,18 @@ def _pad(op: Ops, x: Value, pads: Value, fill: Value | None = None, **form: Any)
     return x
 
 
-def _resize(op: Ops, x: Value, *inputs: Value | None, **form: Any) -> Value | None:
-    """The nearest-neighbour upsampling of a feature pyramid."""
+def nearest_sizes(inputs: Sequence[Value | None], form: dict[str, Any]) -> list[int] | None:
+    """The result's shape, if a Resize with these further inputs is a feature pyramid's."""
     keys = ("mode", "coordinate_transformation_mode", "nearest_mode")
     sizes = inputs[2].constant if len(inputs) == 3 and inputs[2] is not None else None
-    if [form.get(key) for key in keys] != ["nearest", "asymmetric", "floor"] or sizes is None:
+    nearest = [form.get(key) for key in keys] == ["nearest", "asymmetric", "floor"]
+    return sizes.tolist() if nearest and sizes is not None else None
+
+
+def _resize(op: Ops, x: Value, *inputs: Value | None, **form: Any) -> Value | None:
+    if (sizes := nearest_sizes(inputs, form)) is None:
         return None
-    for axis, (old, new) in enumerate(zip(x.shape, sizes.tolist(), strict=True)):
+    for axis, (old, new) in enumerate(zip(x.shape, sizes, strict=True)):
         if old != new:
             x = op.Gather(x, op.constant(np.arange(new) * old // new, op.index_type), axis=axis)
     return x

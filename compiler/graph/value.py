@@ -49,6 +49,11 @@ class Value:
         tensor = self.inner.const_value
         return None if tensor is None else tensor.numpy()
 
+    @property
+    def is_dequantized(self) -> bool:
+        node = self.inner.producer()
+        return node is not None and node.op_type == "DequantizeLinear"
+
     def to(self, dtype: ir.DataType) -> Value:
         return self if dtype == self.dtype else self.op.Cast(self, to=int(dtype))
 

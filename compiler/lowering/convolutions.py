@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.lowering.weights import sole_user
 from detc.compiler.ops import winograd
 
 # With few channels the transforms eat what is saved, and with few tiles so does reading the
@@ -24,13 +25,13 @@ def lower_convolution(
         return None
     bias = op.constant(np.zeros(len(weight)), FLOAT) if bias is None else bias
     table: winograd.Table | None = data.inner.meta.get(_TABLE)
-    if table and _is_plain(node, weight.shape, side=1):
+    if table and is_plain(node, weight.shape, side=1):
         return node, winograd.pointwise(op, table, weight, bias)
     wide = weight.shape[1] if table else min(weight.shape[:2])
     large = wide >= MIN_CHANNELS and winograd.tiles(data.shape) >= MIN_TILES
-    if not large or not _is_plain(node, weight.shape, side=3):
+    if not large or not is_plain(node, weight.shape, side=3):
         return None
-    relu, table = _only_relu(node.outputs[0]), table or winograd.to_table(op, data)
+    relu, table = sole_user(node.outputs[0], "Relu"), table or winograd.to_table(op, data)
     table = winograd.convolve(op, table, weight, bias, relu=relu is not None)
     # These nodes are dropped later if every user takes the table instead.
     planes = winograd.to_planes(op, table)
@@ -38,15 +39,9 @@ def lower_convolution(
     return relu or node, planes
 
 
-def _is_plain(node: ir.Node, shape: tuple[int, ...], *, side: int) -> bool:
+def is_plain(node: ir.Node, shape: tuple[int, ...], *, side: int) -> bool:
     attributes = node.attributes
     steps = {*attributes.get_ints("strides", [1]), *attributes.get_ints("dilations", [1])}
     padding = (attributes.get_string("auto_pad", "NOTSET"), set(attributes.get_ints("pads", [0])))
     dense = steps == {1} and attributes.get_int("group") in (None, 1)
     return dense and shape[2:] == (side, side) and padding == ("NOTSET", {side // 2})
-
-
-def _only_relu(value: ir.Value) -> ir.Node | None:
-    users = value.consumers()
-    alone = len(users) == 1 and not value.is_graph_output()
-    return users[0] if alone and users[0].op_type == "Relu" else None

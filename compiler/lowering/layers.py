@@ -11,8 +11,10 @@ from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.builder import BuildError
 from detc.compiler.lowering.convolutions import lower_convolution
 from detc.compiler.lowering.exporter import export
+from detc.compiler.lowering.int8.channels_last import lower_after_int8
+from detc.compiler.lowering.int8.choice import choose
+from detc.compiler.lowering.int8.quantizer import quantize
 from detc.compiler.lowering.precision import assign_types
-from detc.compiler.lowering.quantization import quantize
 from detc.compiler.planning.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -37,12 +39,23 @@ def run_layers(
     """Adds `call(module, *inputs)` to the graph, in the plan's precision."""
     log.info(f"Exporting `{op.current_step}`")
     graph = export(op.current_step, _Layers(module, call).eval(), inputs)
+    precision, is_head = plan.spec["export.precision"], module is not plan.model.backbone
     if plan.observed is not None:
-        symmetric, is_head = op.lowering.int8 == "symmetric", module is not plan.model.backbone
-        observed = plan.observed[op.current_step]
+        symmetric, observed = op.lowering.int8 == "symmetric", plan.observed[op.current_step]
         graph = quantize(graph, observed, symmetric=symmetric, is_head=is_head)
-    known: dict[ir.Value, Value] = dict(zip(graph.inputs, inputs, strict=True))
-    half = plan.spec["export.precision"] == "fp16"
+    known = _replay_graph(op, graph, inputs, half=precision == "fp16")
+    if precision == "int8" and plan.observed is None:
+        chosen = choose(graph, is_head=is_head)
+        for value in chosen.tensors:
+            op.watched[op.current_step, value.name or ""] = known[value], value in chosen.inputs
+    return [known[value] for value in graph.outputs]
+
+
+def _replay_graph(
+    op: Ops, graph: ir.Graph, inputs: tuple[Value, ...], *, half: bool
+) -> dict[ir.Value, Value]:
+    """Our value for each of the exported graph's."""
+    known = dict(zip(graph.inputs, inputs, strict=True))
 
     def value_of(value: ir.Value) -> Value:
         if value not in known:
@@ -58,14 +71,13 @@ def run_layers(
             raise BuildError(op.current_step, f"{node.op_type} has no static, standard form")
         operands = [None if value is None else value_of(value) for value in node.inputs]
         operands = assign_types(node.op_type, operands) if half else operands
-        if fused := lower_convolution(op, node, operands):
+        if operands and (result := lower_after_int8(op, node, operands)) is not None:
+            known[node.outputs[0]] = result
+        elif fused := lower_convolution(op, node, operands):
             known[fused[0].outputs[0]] = fused[1]
         else:
             known.update(zip(node.outputs, _replay(op, node, operands), strict=False))
-    for theirs, ours in known.items():
-        if ours.constant is None:
-            op.learned[op.current_step, theirs.name or ""] = ours
-    return [value_of(value) for value in graph.outputs]
+    return known | {value: value_of(value) for value in graph.outputs}
 
 
 def _replay(op: Ops, node: ir.Node, operands: list[Value | None]) -> list[Value]:

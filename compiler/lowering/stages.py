@@ -25,7 +25,8 @@ class Scene:
     def checked(self, op: Ops, *values: Value) -> list[Value]:
         """The values in float32, with the pictures flagged in which any is not finite."""
         floats = [value.to(FLOAT) for value in values]
-        self.flag(Limit.NON_FINITE, ~all_finite(op, self.batch, *floats))
+        if open_ended := [value for value in floats if not value.is_dequantized]:
+            self.flag(Limit.NON_FINITE, ~all_finite(op, self.batch, *open_ended))
         return floats
 
 

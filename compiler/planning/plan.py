@@ -16,19 +16,10 @@ from detc.runtime.metadata import InputFormat, MaskFormat, Region
 
 if TYPE_CHECKING:
     from detc.compiler.families.family import Family
+    from detc.compiler.lowering.int8.observed import Observed
 
 Size = tuple[int, int]
 """Height, width."""
-
-
-@dataclass(frozen=True)
-class Observed:
-    """A learned tensor, on the calibration pictures."""
-
-    low: float
-    high: float
-    means: NDArray[np.float64]
-    """Of each channel."""
 
 
 @dataclass(frozen=True)

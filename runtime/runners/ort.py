@@ -15,12 +15,10 @@ _TYPES = {"float": "float32", "double": "float64"}
 
 
 class CpuRunner:
-    def __init__(
-        self, model: bytes, threads: int = 0, profile: Path | None = None, *, tuned: bool = True
-    ) -> None:
-        """`tuned`: whether the model was compiled for this runtime."""
-        options = _options(threads, profile)
-        if not tuned:
+    def __init__(self, model: bytes, target: str, **settings: object) -> None:
+        """`target`: what the model was compiled for. `settings` are ONNX Runtime's own."""
+        options = _options(**settings)
+        if target != "onnxruntime":
             # Its int8 weights use all 8 bits, which these kernels can overflow: round in float.
             options.add_session_config_entry("session.disable_quant_qdq", "1")
         self._session = _session(model, ["CPUExecutionProvider"], options)
@@ -69,14 +67,13 @@ class CudaRunner:
 def start(model: StoredModel, backend: str, threads: int) -> CpuRunner | CudaRunner:
     if backend == "cuda":
         return CudaRunner(model)
-    return CpuRunner(model.data, threads, tuned=model.metadata.target == "onnxruntime")
+    return CpuRunner(model.data, model.metadata.target, intra_op_num_threads=threads)
 
 
-def _options(threads: int = 0, profile: Path | None = None) -> Any:
+def _options(**settings: object) -> Any:
     options = require("onnxruntime").SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, threads
-    if profile:
-        options.enable_profiling, options.profile_file_prefix = True, str(profile)
+    for name, value in {"log_severity_level": 4, **settings}.items():
+        setattr(options, name, value)
     return options
 
 

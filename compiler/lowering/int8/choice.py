@@ -1,0 +1,82 @@
+"""Which of the learned layers go into int8."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from detc.compiler.lowering.weights import array_of
+
+PRODUCTS = {"Conv", "Gemm"}
+# ONNX Runtime has int8 kernels for these too, which spares a trip to float between two products.
+GLUE = {"Add", "Clip", "MaxPool", "Relu", "Resize"}
+_WEIGHTED = {*PRODUCTS, "ConvTranspose", "MatMul"}
+_EARLY_STRIDE = 4
+_NARROWEST = 16
+
+
+@dataclass(frozen=True)
+class Choice:
+    products: list[ir.Node]
+    glue: list[ir.Node]
+
+    @property
+    def inputs(self) -> list[ir.Value]:
+        return [value for node in self.products for value in data_of(node)]
+
+    @property
+    def tensors(self) -> list[ir.Value]:
+        """All that the chosen nodes read and write, weights aside."""
+        nodes = (*self.products, *self.glue)
+        return list(dict.fromkeys(v for node in nodes for v in (*data_of(node), node.outputs[0])))
+
+
+def choose(graph: ir.Graph, *, is_head: bool) -> Choice:
+    spared = _last_layers(graph) if is_head else _early_layers(graph)
+    products = [node for node in graph if _is_wide_product(node) and node not in spared]
+    return Choice(products, list(_glue(graph, set(Choice(products, []).tensors))))
+
+
+def data_of(node: ir.Node) -> list[ir.Value]:
+    return [
+        value for value in node.inputs[: 2 if node.op_type == "Add" else 1] if value is not None
+    ]
+
+
+def _is_wide_product(node: ir.Node) -> bool:
+    """Not a depthwise convolution, which int8 hurts and hardly speeds up."""
+    weight = array_of(node.inputs[1]) if node.op_type in PRODUCTS else None
+    return weight is not None and weight.shape[1] >= _NARROWEST
+
+
+def _last_layers(graph: ir.Graph) -> set[ir.Node]:
+    """They give the scores and offsets themselves."""
+    last: set[ir.Node] = set()
+    for node in reversed(graph):
+        if all(user in last and user.op_type not in _WEIGHTED for user in node.successors()):
+            last.add(node)
+    return last
+
+
+def _early_layers(graph: ir.Graph) -> set[ir.Node]:
+    """Those before the first residual sum, or until the picture has shrunk past the early stride.
+
+    A ResNet's first two branches are large and nearly cancel, so their sum is mostly rounding.
+    """
+    assert graph.inputs[0].shape is not None
+    smallest = graph.inputs[0].shape.numpy()[2] // _EARLY_STRIDE
+    early: set[ir.Node] = set()
+    for node in graph:
+        shape = node.outputs[0].shape
+        shrunk = node.op_type == "Conv" and shape is not None and shape.numpy()[2] < smallest
+        joins = node.op_type == "Add" and all(array_of(value) is None for value in node.inputs)
+        if not shrunk and not joins and early.issuperset(node.predecessors()):
+            early.add(node)
+    return early
+
+
+def _glue(graph: ir.Graph, rounded: set[ir.Value]) -> Iterator[ir.Node]:
+    for node in graph:
+        if node.op_type in GLUE and rounded.issuperset(data_of(node)):
+            rounded.add(node.outputs[0])
+            yield node

@@ -1,0 +1,133 @@
+"""What is done to layers before they are quantised, on one residual block with uneven channels."""
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+import torch
+from onnx.reference import ReferenceEvaluator
+from torch import nn
+
+from detc.compiler.lowering.exporter import export
+from detc.compiler.lowering.int8 import quantizer
+from detc.compiler.lowering.int8.channels_last import lower_after_int8
+from detc.compiler.lowering.int8.choice import choose
+from detc.compiler.lowering.int8.observed import Observed
+from detc.compiler.lowering.int8.ranges import drop_hidden_lows, equalize
+from detc.compiler.lowering.int8.rounding import round_taps
+from support.graphs import evaluate
+
+WIDTH = 16
+PLANES = np.random.default_rng(0).normal(size=(1, WIDTH, 96, 96)).astype(np.float32)
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.second, self.third, self.last = (
+            nn.Conv2d(WIDTH, WIDTH, 1) for _ in "1234"
+        )
+        self.grouped = nn.Conv2d(WIDTH, WIDTH, 3, padding=1, groups=4)
+        uneven = torch.logspace(0, -1.5, WIDTH)[:, None, None]
+        for writer in (self.first, self.third):
+            writer.weight.data *= uneven[..., None]
+            writer.bias.data *= uneven.flatten()
+        self.second.weight.data /= uneven
+        self.last.weight.data /= uneven
+
+    def forward(self, planes):
+        stream = self.first(planes).relu()
+        return self.last((stream + self.third(self.grouped(self.second(stream).relu()))).relu())
+
+
+def tensors(graph, values):
+    model = ir.Model(graph, ir_version=10)
+    feeds = {graph.inputs[0].name: PLANES}
+    return ReferenceEvaluator(ir.to_proto(model)).run([value.name for value in values], feeds)
+
+
+def observe(array):
+    pixels = array[0].reshape(WIDTH, -1)
+    return Observed(pixels.min(1)[None], pixels.max(1)[None], pixels.mean(1), np.cov(pixels))
+
+
+def block():
+    graph = export("model.head", Block().eval(), (PLANES,))
+    values = choose(graph, is_head=True).tensors
+    return graph, dict(zip(values, map(observe, tensors(graph, values)), strict=True))
+
+
+def test_equalising_keeps_the_result_and_tells_the_new_ranges():
+    graph, before = block()
+    (result,) = tensors(graph, graph.outputs)
+    after = equalize(before)
+    np.testing.assert_allclose(tensors(graph, graph.outputs)[0], result, atol=1e-5)
+    for value, array in zip(after, tensors(graph, after), strict=True):
+        np.testing.assert_allclose(after[value].reach, observe(array).reach, rtol=1e-4)
+    stream = list(before)[-1]
+    assert np.ptp(np.log10(after[stream].reach)) < 0.5 * np.ptp(np.log10(before[stream].reach))
+
+
+def test_only_lows_that_a_relu_hides_are_dropped():
+    graph, seen = block()
+    (join,) = (node for node in graph if node.op_type == "Add")
+    stream, branch = join.inputs
+    seen[branch].lows[:] = -100
+    dropped = drop_hidden_lows(seen)
+    np.testing.assert_array_equal(dropped[branch].lows, -seen[stream].highs)
+    assert dropped[graph.inputs[0]] is seen[graph.inputs[0]]
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_the_quantiser_keeps_the_prepared_weights_and_they_round_better(symmetric, monkeypatch):
+    def error():
+        graph, seen = block()
+        (exact,) = tensors(graph, graph.outputs)
+        observed = {value.name: found for value, found in seen.items()}
+        result = quantizer.quantize(graph, observed, symmetric=symmetric, is_head=True)
+        result.opset_imports[""] = 19  # the first at which ONNX's reference has Q/DQ
+        return graph, result, (tensors(result, result.outputs)[0] - exact).std()
+
+    prepared, result, ours = error()
+    weights = [next(n for n in g if n.op_type == "Conv").inputs[1] for g in (prepared, result)]
+    np.testing.assert_allclose(tensors(result, weights[1:])[0], weights[0].const_value, atol=1e-7)
+    monkeypatch.setattr(quantizer, "equalize", lambda seen: seen)
+    assert ours < 0.5 * error()[2]
+
+
+def test_rounding_errors_cancel_where_channels_move_together():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(32, 4)) @ rng.normal(size=(4, 999)) + rng.normal(0, 0.1, (32, 999))
+    taps = rng.normal(size=(8, 32, 1)).astype(np.float32)
+    ours, nearest = (round_taps(taps, known, 64) for known in (np.cov(inputs), None))
+    errors = [((rounded - taps)[..., 0] @ inputs).std() for rounded in (ours, nearest)]
+    assert errors[0] < 0.6 * errors[1]
+    steps = ours / abs(ours).max(axis=1, keepdims=True) * 64
+    np.testing.assert_allclose(steps, np.rint(steps), atol=1e-4)
+
+
+NEAREST = {
+    "mode": "nearest",
+    "coordinate_transformation_mode": "asymmetric",
+    "nearest_mode": "floor",
+}
+KERNEL = np.arange(6, dtype=np.float32).reshape(2, 3, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "constants", "attributes"),
+    [
+        ("Resize", [None, None, [2, 3, 7, 10]], NEAREST),
+        ("Conv", [KERNEL, [1.0, -1.0]], {}),
+        ("Conv", [KERNEL], {}),
+    ],
+)
+def test_channels_last_forms_equal_the_ops(op_type, constants, attributes):
+    def both(op, codes):
+        data = op.DequantizeLinear(codes, np.float32(0.5))
+        operands = [data, *(None if c is None else op.constant(c) for c in constants)]
+        ours = lower_after_int8(op, ir.node(op_type, [], attributes), operands)
+        return ours, *op.emit(op_type, operands, attributes)
+
+    codes = np.arange(120, dtype=np.uint8).reshape(2, 3, 4, 5)
+    np.testing.assert_array_equal(*evaluate(both, codes, target="onnxruntime"))
