@@ -64,32 +64,25 @@ def _settings(plan: Plan) -> Iterator[tuple[str, Setting]]:
 
 def _origin(plan: Plan, key: str) -> str:
     if span := plan.written.spans.get(key):
-        return (
-            span.source.name if span.source.name == "--set" else f"{span.source.name}:{span.line}"
-        )
-    own = (
-        key in plan.family.knobs
-        or key.startswith("preprocess.")
-        or key.endswith(("classes", ".off"))
-    )
-    return "the model" if own else "detc's default"
+        name = span.source.name
+        return name if name == "--set" else f"{name}:{span.line}"
+    own = key in plan.family.knobs or key.startswith("preprocess.")
+    return "the model" if own or key.endswith(("classes", ".off")) else "detc's default"
 
 
 def _steps(model: ir.Model) -> dict[str, list[list[int]]]:
-    """Flags and sizes, one or two numbers a picture, are left out where a step gives more."""
-    steps: dict[str, dict[tuple[int, ...], int]] = {}
+    steps: dict[str, list[list[int]]] = {}
     for node in model.graph:
         step = step_of(node.name or "")
         for value in node.outputs:
             users = {step_of(user.name or "") for user in value.consumers()}
             if value.shape is not None and (users - {step} or value.is_graph_output()):
-                shape = value.shape.numpy()
-                steps.setdefault(step, {})[shape] = math.prod(shape[1:])
-    return {
-        step: [
-            list(s)
-            for s in sorted(sizes, key=math.prod, reverse=True)
-            if sizes[s] > 2 or max(sizes.values()) <= 2
-        ]
-        for step, sizes in steps.items()
-    }
+                steps.setdefault(step, []).append(list(value.shape.numpy()))
+    return {step: _worth_showing(shapes) for step, shapes in steps.items()}
+
+
+def _worth_showing(shapes: list[list[int]]) -> list[list[int]]:
+    """Flags and sizes, one or two numbers a picture, are left out where a step gives more."""
+    distinct = [shape for index, shape in enumerate(shapes) if shape not in shapes[:index]]
+    larger = [shape for shape in distinct if math.prod(shape[1:]) > 2]
+    return sorted(larger or distinct, key=math.prod, reverse=True)

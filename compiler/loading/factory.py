@@ -1,7 +1,6 @@
 """Runs a user's `factory`."""
 
 import importlib
-import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator

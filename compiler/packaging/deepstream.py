@@ -15,7 +15,7 @@ from detc.runtime.stored import StoredModel, parse_onnx
 # four outputs. It stops after this many objects.
 _PARSER, _MOST_OBJECTS = "NvDsInferParseYoloV5CustomBatchedNMSTLT", 201
 _LIBRARY = "/opt/nvidia/deepstream/deepstream/lib/libnvds_infercustomparser.so"
-_RGB, _BGR, _GREY = range(3)
+_COLORS, _GREY = {"rgb": 0, "bgr": 1}, 2
 _FP32, _INT8 = range(2)
 _DETECTOR, _NO_CLUSTERING = 0, 4
 
@@ -67,9 +67,7 @@ def _config(about: Metadata, rows: int) -> str:
             **({"strongly-typed": 1} if about.precision == "fp16" else {}),
             "infer-dims": ";".join(map(str, form.shape[1:])),
             "network-input-order": int(form.layout == "nhwc"),
-            "model-color-format": _GREY
-            if form.channels == 1
-            else {"rgb": _RGB, "bgr": _BGR}[form.color],
+            "model-color-format": _GREY if form.channels == 1 else _COLORS[form.color],
             "net-scale-factor": form.white / 255,  # the graph does the rest of the normalising
             "maintain-aspect-ratio": 1,
             "symmetric-padding": 0,

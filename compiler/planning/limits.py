@@ -20,7 +20,7 @@ def require_within_limits(plan: Plan) -> None:
         if elements > MAX_ELEMENTS:
             message = f"this needs a tensor of {elements:,} elements, past the limit of 2^31"
             raise spec.error(key, message, "use a smaller batch, picture or `limit`")
-    width = {"fp32": 4, "fp16": 2, "int8": 4}[spec["export.precision"]]
+    width = 2 if spec["export.precision"] == "fp16" else 4  # the quantiser takes a float model
     if (size := width * sum(p.numel() for p in plan.model.parameters())) > MAX_FILE_BYTES:
         message = f"the weights take {size / 2**30:.1f} GB, and one ONNX file holds 2"
         raise spec.error("model", message, "`precision = fp16` halves them")

@@ -85,11 +85,8 @@ def _base(
     if path.resolve() in chain:
         raise SpecError(Diagnostic("`extend` goes in a circle", span, "this leads back here"))
     if len(chain) > MAX_EXTEND_DEPTH:
-        raise SpecError(
-            Diagnostic(
-                f"`extend` goes more than {MAX_EXTEND_DEPTH} files deep", span, "merge some of them"
-            )
-        )
+        message = f"`extend` goes more than {MAX_EXTEND_DEPTH} files deep"
+        raise SpecError(Diagnostic(message, span, "merge some of them"))
     return source, (*chain, path.resolve())
 
 

@@ -32,8 +32,5 @@ def read_class_names(path: Path) -> list[str]:
     quoted = [_QUOTED.fullmatch(name) for name in names]
     if all(quoted):  # pasted from a list in code
         return [match[1] for match in quoted if match]
-    return (
-        [name.removesuffix(",") for name in names]
-        if all(n[-1] == "," for n in names[:-1] or names)
-        else names
-    )
+    listed = all(name.endswith(",") for name in names[:-1] or names)
+    return [name.removesuffix(",") for name in names] if listed else names

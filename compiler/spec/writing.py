@@ -52,7 +52,7 @@ def write_value(key: str, value: Any) -> str:
         return str(value).lower()
     if isinstance(value, str) and not (vocabulary.choices(key) or vocabulary.is_section(key)):
         return quoted(value)
-    return str(value)
+    return str(value).removesuffix(".0") if key == "model.anchors.sizes" else str(value)
 
 
 def _list(items: list[str]) -> str:

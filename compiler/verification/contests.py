@@ -44,11 +44,8 @@ def detection_contest(
     if proposals is not None:
         entrants, top, smallest = _of_box_head(owner, trace, proposals), None, 1e-2
     else:
-        entrants, top, smallest = (
-            _of_dense_head(owner, trace, slack),
-            owner.topk_candidates,
-            -np.inf,
-        )
+        entrants = _of_dense_head(owner, trace, slack)
+        top, smallest = owner.topk_candidates, -np.inf
     rows, last_in, first_out = _cut(entrants, top, owner.score_thresh, trace, slack)
     assert rows.labels is not None
     wanted = np.isin(rows.labels, reference.plan.only or rows.labels)
@@ -102,7 +99,5 @@ def _cut(
         cuts = torch.tensor([last_in, first_out], dtype=torch.float64).expand(int(near.sum()), 2)
         clipped = clip_boxes_to_image(boxes[near], trace.resized)
         parts.append((clipped, scores[near], groups[near], cuts))
-    all_boxes, all_scores, labels, at = (
-        torch.cat(part).numpy() for part in zip(*parts, strict=True)
-    )
-    return Rows(all_boxes, all_scores, labels), at[:, 0], at[:, 1]
+    *columns, at = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
+    return Rows(*columns), at[:, 0], at[:, 1]

@@ -30,10 +30,8 @@ def replay_keypoints(
     pitch = size / lattice
     at = np.nan_to_num(((points - trace.origin) / trace.ratio - box[:2]) / pitch - 0.5)
     pixel = np.rint(at).clip(0, lattice - 1).astype(int)
-    there, peaks = (
-        resized[np.arange(len(pixel)), pixel[:, 1], pixel[:, 0]],
-        resized.max(axis=(1, 2)),
-    )
+    there = resized[np.arange(len(pixel)), pixel[:, 1], pixel[:, 0]]
+    peaks = resized.max(axis=(1, 2))
     shortfall = max(score_distance(there, peaks), score_distance(scores, peaks))
     return largest((at - pixel) * pitch * trace.ratio), shortfall
 

@@ -15,11 +15,16 @@ from detc.compiler.verification.masks import as_detections
 from detc.compiler.verification.matching import Rows
 from detc.compiler.verification.reference import Array, Trace
 from detc.compiler.verification.report import Saved
-from detc.compiler.verification.tolerances import tolerances_of
+from detc.compiler.verification.tolerances import allowance, tolerances_of
 from detc.runtime.errors import DetcError
 
 # Saved masks are binary, and a box that moves by a rounding error can move one by a pixel.
 _MASK_SHARE = 0.1
+_UNLISTED = "the saved predictions have nothing for some pictures: were those left out?"
+_UNLIKE = (
+    "the spec does not describe the model that made the saved predictions: check its weights, "
+    "`norm_eps`, `anchors`, `normalize`, `resize` and `threshold`"
+)
 
 
 class SavedReference:
@@ -39,9 +44,10 @@ class SavedReference:
             keypoint=exact.keypoint + rounding,
         )
         self._summary = Saved(tolerances)
+        self._problems = self._unlisted = 0
 
-    def compare(self, path: Path, trace: Trace) -> tuple[Findings, bool]:
-        """`trace` is of the picture alone, at its own size. Also gives whether it has any rows."""
+    def compare(self, path: Path, trace: Trace) -> Findings:
+        """`trace` is of the picture alone, at its own size."""
         image = self._annotations.find(path) if self._annotations else None
         saved = self._predictions.find(path, image.id if image else None)
         found = as_detections(trace, self._plan, None)
@@ -61,7 +67,15 @@ class SavedReference:
         summary.detections += len(saved)
         summary.matched += findings.matched
         summary.worst |= findings.worst
-        return findings, bool(saved)
+        self._problems += len(findings.problems)
+        self._unlisted += 0 if saved else len(findings.problems)
+        return findings
+
+    def objection(self) -> str | None:
+        allowed = allowance(self._plan.spec, "fp32", "mismatch") * self._summary.detections
+        if self._problems <= allowed:
+            return None
+        return _UNLISTED if self._unlisted == self._problems else _UNLIKE
 
     def summary(self) -> Saved:
         if not self._summary.detections:

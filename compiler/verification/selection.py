@@ -132,11 +132,8 @@ def _unexcused(
         contest.iou,
     )
     for index in missing[best.numpy()]:
-        yield Objection(
-            rest[index],
-            False,
-            _nearest_cut(contest, rest[index], covers[index], reach[index], picked),
-        )
+        cause = _nearest_cut(contest, rest[index], covers[index], reach[index], picked)
+        yield Objection(rest[index], False, cause)
 
 
 def _nearest_cut(contest: Contest, row: int, covers: Array, reach: Array, picked: Array) -> str:

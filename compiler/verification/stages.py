@@ -122,7 +122,7 @@ class _Walk:
             ours = ours[: len(expected)]  # the other slots hold no proposal
         if ours.shape != expected.shape:
             yield f"`{tap}` has the shape {list(ours.shape)}, not {list(expected.shape)}"
-        elif (off := largest(ours - expected) / (largest(expected) or 1)) > (
-            noise or _NOISE[self.precision]
-        ):
+            return
+        off = largest(ours - expected) / (largest(expected) or 1)
+        if off > (noise or _NOISE[self.precision]):
             yield f"`{tap}` is off by {100 * off:.2g}% of its largest value"

@@ -16,11 +16,6 @@ from detc.runtime.pictures import Pixels
 
 log = logging.getLogger(__name__)
 _PICTURES_KEPT, _PROBLEMS_KEPT = 100, 5
-_UNLISTED = "the saved predictions have nothing for some pictures: were those left out?"
-_UNLIKE = (
-    "the spec does not describe the model that made the saved predictions: check its weights, "
-    "`norm_eps`, `anchors`, `normalize`, `resize` and `threshold`"
-)
 
 
 class Tally:
@@ -34,7 +29,7 @@ class Tally:
         mismatch = allowance(plan.spec, precision, "mismatch")
         self.report = Report(backend, precision, tolerances, mismatch, _exhibits=self._exhibits)
         self._used: dict[str, int] = {}
-        self._differing = self._broken = self._unlike_saved = self._unlisted = self._lone = 0
+        self._differing = self._broken = self._lone = 0
         self._suspect: tuple[int, Comparison] | None = None
 
     def add(self, name: str, pixels: Pixels, comparison: Comparison, breaches: list[str]) -> None:
@@ -66,13 +61,12 @@ class Tally:
         self._exhibits.tally(findings.samples)
         self._exhibits.offer(Exhibit(name, (len(problems), share), pixels, theirs, found, shown))
 
-    def add_saved(self, name: str, findings: Findings, listed: bool) -> None:
-        self._unlike_saved += len(findings.problems)
-        self._unlisted += 0 if listed else len(findings.problems)
+    def add_saved(self, name: str, findings: Findings) -> None:
         self._lone += findings.lone
         self._list(f"{name}, against the saved predictions", findings.problems)
 
-    def conclude(self) -> Report:
+    def conclude(self, against_saved: str | None) -> Report:
+        """`against_saved`: why the saved predictions disagree, if they do."""
         report = self.report
         report.bounds = {
             key: _bound(used, self._bounds[key])
@@ -81,7 +75,9 @@ class Tally:
         }
         self._judge_detections()
         self._judge_accuracy()
-        self._judge_saved()
+        if against_saved and (saved := report.saved):
+            report.reasons.append(against_saved)
+            self._call_for(Distances(saved.worst.box, saved.worst.score), saved.tolerances)
         if self._broken:
             cause = "hit a bound and differ" if report.limits_hit else "break the outputs' contract"
             report.reasons.append(f"{count(self._broken, 'picture')} {cause}")
@@ -133,14 +129,6 @@ class Tally:
                     f"{name} AP falls by {loss:.3g} points (tolerance {allowed:g})"
                 )
                 report.would_pass["ap_tolerance"] = round_up(max(losses.values()))
-
-    def _judge_saved(self) -> None:
-        saved, allowed = self.report.saved, allowance(self._plan.spec, "fp32", "mismatch")
-        if saved and self._unlike_saved > allowed * saved.detections:
-            self.report.reasons.append(
-                _UNLISTED if self._unlisted == self._unlike_saved else _UNLIKE
-            )
-            self._call_for(Distances(saved.worst.box, saved.worst.score), saved.tolerances)
 
     def _call_for(self, worst: Distances, tolerances: Distances) -> None:
         needed = self.report.would_pass

@@ -79,7 +79,7 @@ class _Verifier:
             if unlisted := self._accuracy.unlisted:
                 report.notes.append(f"AP leaves out {unlisted} pictures that the annotations lack")
         report.saved = self._saved.summary() if self._saved else None
-        return self._tally.conclude()
+        return self._tally.conclude(self._saved.objection() if self._saved else None)
 
     def _load(self) -> Iterator[_Loaded]:
         form = self._plan.input
@@ -127,7 +127,7 @@ class _Verifier:
             padding.unchanged += len(same)
         if self._saved:
             trace = self._alone()(picture.original) if fitted.changed else trace
-            self._tally.add_saved(picture.name, *self._saved.compare(Path(picture.name), trace))
+            self._tally.add_saved(picture.name, self._saved.compare(Path(picture.name), trace))
 
 
 def _breaches(outputs: Tensors, row: int) -> list[str]:

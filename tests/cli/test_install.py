@@ -35,10 +35,8 @@ def repository(tmp_path_factory):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo(source, repository, here):
     venv.create(here / "venv")
-    python, offline = (
-        here / "venv" / "bin" / "python",
-        ["--no-deps", "--no-build-isolation", "--no-index"],
-    )
+    python = here / "venv" / "bin" / "python"
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
     # A path in a .pth file lends the dependencies, but not the editable detc among them.
     (packages,) = (here / "venv").glob("lib/*/site-packages")
     (packages / "lent.pth").write_text(sysconfig.get_path("purelib"))

@@ -36,10 +36,8 @@ def test_tritons_config_states_the_models_real_tensors(here):
     case.compiled.save('my "parts".onnx')
     detc("package", 'my "parts".onnx', "--for", "triton", "-o", "models")
     (folder,) = (here / "models").iterdir()
-    config, session = (
-        triton_config(folder),
-        onnxruntime.InferenceSession(folder / "1" / "model.onnx"),
-    )
+    config = triton_config(folder)
+    session = onnxruntime.InferenceSession(folder / "1" / "model.onnx")
     assert (config.name, config.platform, config.max_batch_size) == (
         folder.name,
         "onnxruntime_onnx",

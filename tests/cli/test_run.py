@@ -113,10 +113,8 @@ def test_ctrl_c_gives_one_line_and_keeps_the_earlier_output(here):
     for number in range(400):
         (here / "in" / f"{number}.jpg").symlink_to(DEMO_PICTURES / "one.jpg")
     (here / "r.json").write_text("earlier")
-    command, pipes = (
-        [*DETC, "run", demo().path, "in", "--coco", "r.json"],
-        dict.fromkeys(["stdout", "stderr"], subprocess.PIPE),
-    )
+    command = [*DETC, "run", demo().path, "in", "--coco", "r.json"]
+    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(
         command, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **pipes
     ) as process:

@@ -24,50 +24,15 @@ HERE = Path(__file__).parent
 SEEDS = [path.read_text() for path in sorted((HERE.parents[1] / "specs").glob("*.det"))]
 SEEDS += re.findall(r"(?ms)^==== [^\n]*\n(.*?)^----$", (HERE / "text_errors.txt").read_text())
 KEYS = list(vocabulary.all_keys())
+STRINGS = ["", ".", "~", "~nobody/x", "a:b", "a.py:b", "hf://a/b", "8.6", "\x01", "x" * 300]
 VALUES = [
-    *[
-        "0",
-        "-1",
-        "1",
-        "2",
-        "0.5",
-        "1e999",
-        "-0.0",
-        "9" * 5000,
-        "1e-400",
-        "255",
-        "255.0",
-        "nan",
-        "٣",
-        "²",
-    ],
+    *["0", "-1", "1", "2", "0.5", "1e999", "-0.0", "9" * 5000, "1e-400", "255", "255.0", "nan"],
+    *["٣", "²"],
     *["off", "true", "random", "DEFAULT", "image", "deepstream", "tensorrt", "int8", "float32"],
     *["[]", "[[]]", "[1, 2, 3]", "[[1], 2]", "[a, 0]", "[true]", "[off]"],
-    *[
-        '""',
-        '"."',
-        '"~"',
-        '"~nobody/x"',
-        '"a:b"',
-        '"a.py:b"',
-        '"hf://a/b"',
-        '"8.6"',
-        '"\x01"',
-        '"' + "x" * 300 + '"',
-    ],
+    *(f'"{text}"' for text in STRINGS),
 ]
-PIECES = [
-    *"{}()[]=,;#\"'\n\t \\.:-",
-    "“",
-    "\u2019",
-    "\xa0",
-    "\u2028",
-    "\x0c",
-    "\ufeff",
-    "螺",
-    "extend",
-    *VALUES,
-]
+PIECES = [*"{}()[]=,;#\"'\n\t \\.:-“\u2019\xa0\u2028\x0c\ufeff螺", "extend", *VALUES]
 PIECES += map(vocabulary.leaf, KEYS)
 
 
@@ -104,10 +69,8 @@ def survives(seed):
         found, valid = cautions(parse_spec(source, overrides)), True
     except SpecError as error:
         found, valid = error.diagnostics, False
-    assert all(str(item) and one_line(item) and (item.hint or not item.span) for item in found), (
-        seed,
-        found,
-    )
+    for item in found:
+        assert str(item) and one_line(item) and (item.hint or not item.span), (seed, item)
     return valid
 
 
