@@ -1,5 +1,7 @@
 """The `detc` command. Each command imports what it needs as it runs, so that `check` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -59,6 +61,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every package
+    atexit.register(gc.freeze)  # collecting on the way out is a seventh of a `check`
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd tags, and of sizes below our limit
     try:
         app(running.with_ray_address([word for word in arguments if word != "--debug"]), "detc")
