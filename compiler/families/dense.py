@@ -1,13 +1,15 @@
 """What the one-stage detectors share: one head that scores every anchor."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 from torch import Tensor
 
 from detc.compiler.families.family import Family
 from detc.compiler.graph import Ops, Value
-from detc.compiler.lowering.detect import default_candidates, detect
+from detc.compiler.lowering.detect import Describe, default_candidates, detect
 from detc.compiler.lowering.layers import run_layers
 from detc.compiler.lowering.stages import Detections, Scene
 from detc.compiler.ops.boxes import decode_boxes
@@ -16,6 +18,8 @@ from detc.compiler.planning.plan import Geometry, Plan, Shapes
 from detc.compiler.spec.spec import Spec
 
 Outputs = dict[str, Value]
+Pairs = Callable[[int], tuple[Value, Value, Value]]
+"""N -> [B,M] scores, anchor indices and labels, among which are the best N + 1 of all."""
 
 
 class Dense(Family):
@@ -52,19 +56,23 @@ class Dense(Family):
             outputs = dict(zip(self.outputs, scene.checked(op, *values), strict=True))
             for name, value in outputs.items():
                 op.tap(f"head.{name}", value)
-        scores, anchors, labels = self.select(op, plan, outputs)
+        pairs = self.select(op, plan, outputs)
 
-        def describe(rows: Value) -> tuple[Value, Value]:
+        def select(needed: int) -> tuple[Value, Describe]:
+            scores, anchors, labels = pairs(needed)
+            return scores, partial(describe, anchors, labels)
+
+        def describe(anchors: Value, labels: Value, rows: Value) -> tuple[Value, Value]:
             chosen = take(op, anchors, rows)
             offsets = take(op, outputs["bbox_regression"], chosen)
             boxes = self.decode(op, plan.model, offsets, op.Gather(plan.shapes.anchors, chosen))
             return boxes, take(op, labels, rows)
 
-        return detect(op, plan, scene, scores, describe)
+        return detect(op, plan, scene, select)
 
     @abstractmethod
-    def select(self, op: Ops, plan: Plan, outputs: Outputs) -> tuple[Value, Value, Value]:
-        """[B,N] scores, anchor indices and labels after `threshold`, `top` and `only`."""
+    def select(self, op: Ops, plan: Plan, outputs: Outputs) -> Pairs:
+        """What is left after `threshold`, `top` and `only`."""
 
     def decode(self, op: Ops, model: Any, offsets: Value, anchors: Value) -> Value:
         coder = model.box_coder

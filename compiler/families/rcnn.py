@@ -114,4 +114,4 @@ def _boxes(op: Ops, plan: Plan, scene: Scene, pool: poolers.Pool) -> Detections:
         anchors = take(op, proposals, rows)
         return decode_boxes(op, own, anchors, weights=weights, max_log_scale=clip), classes
 
-    return detect(op, plan, scene, scores, describe, smallest_side=_SMALLEST_SIDE)
+    return detect(op, plan, scene, lambda _: (scores, describe), smallest_side=_SMALLEST_SIDE)

@@ -7,7 +7,7 @@ import numpy as np
 from torchvision.models.detection import RetinaNet
 from torchvision.models.detection._utils import BoxCoder
 
-from detc.compiler.families.dense import Dense, Outputs
+from detc.compiler.families.dense import Dense, Outputs, Pairs
 from detc.compiler.families.family import TRANSFORM, Lowered
 from detc.compiler.graph import Ops, Value
 from detc.compiler.ops.select import above, keep_where, take, top_k, unravel
@@ -31,7 +31,7 @@ class Retina(Dense):
         """[B,A,1] best logits -> values that order the anchors as their best scores do."""
         return best
 
-    def select(self, op: Ops, plan: Plan, outputs: Outputs) -> tuple[Value, Value, Value]:
+    def select(self, op: Ops, plan: Plan, outputs: Outputs) -> Pairs:
         logits, top = outputs["cls_logits"], plan.spec["postprocess.top.n"]
         edges = [0, *itertools.accumulate(plan.shapes.anchors_per_level)]
         with op.step("postprocess.top"):
@@ -46,7 +46,7 @@ class Retina(Dense):
             with op.step("postprocess.only"):
                 wanted = np.isin(np.arange(plan.shapes.classes), plan.only).astype(np.float32)
                 scores = keep_where(op, op.Gather(wanted, labels) > 0, scores)
-        return scores, anchors, labels
+        return lambda _: (scores, anchors, labels)
 
     def _level(
         self, op: Ops, outputs: Outputs, keys: Value, span: tuple[int, int], top: int

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from detc.compiler.graph.builder import Ops
-from detc.compiler.graph.value import Value
+from detc.compiler.graph.value import FLOAT, Value
 
 _MOST_UNROLLED = 128
 
@@ -68,6 +68,15 @@ def while_needed(op: Ops, needed: Value, body: Callable[[Value], State]) -> Stat
             graph.outputs.append(op.ScatterND(stack, counter.reshape(1, 1), result[None]).inner)
     zeros = [op.Expand(op.constant(0, dtype), list(shape)) for dtype, shape in shapes]
     return op.declare("Loop", [*head, *zeros], {"body": graph}, shapes)
+
+
+def redo_if(op: Ops, needed: Value, first: State, body: Callable[[], State]) -> State:
+    """`first`, or `body()` if any of `needed` holds: a Loop of one trip or none."""
+    head = [op.constant(1), _any(op, needed.to(FLOAT))]
+    with op.subgraph([*head, *first]) as (graph, (_, go_on, *_)):
+        graph.outputs.extend(op.Identity(value).inner for value in (go_on, *body()))
+    shapes = [(value.dtype, value.shape) for value in first]
+    return op.declare("Loop", [*head, *first], {"body": graph}, shapes)
 
 
 def _any(op: Ops, pending: Value) -> Value:

@@ -16,6 +16,12 @@ from detc.compiler.graph.value import BOOL, FLOAT, Value
 if TYPE_CHECKING:
     from detc.compiler.graph.builder import Ops
 
+_NEAREST = {
+    "mode": "nearest",
+    "coordinate_transformation_mode": "asymmetric",
+    "nearest_mode": "floor",
+}
+
 
 def _clip(op: Ops, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
     x = x if low is None else op.Max(x, low)
@@ -67,10 +73,8 @@ def _pad(op: Ops, x: Value, pads: Value, fill: Value | None = None, **form: Any)
 
 def nearest_sizes(inputs: Sequence[Value | None], form: dict[str, Any]) -> list[int] | None:
     """The result's shape, if a Resize with these further inputs is a feature pyramid's."""
-    keys = ("mode", "coordinate_transformation_mode", "nearest_mode")
     sizes = inputs[2].constant if len(inputs) == 3 and inputs[2] is not None else None
-    nearest = [form.get(key) for key in keys] == ["nearest", "asymmetric", "floor"]
-    return sizes.tolist() if nearest and sizes is not None else None
+    return sizes.tolist() if _NEAREST.items() <= form.items() and sizes is not None else None
 
 
 def _resize(op: Ops, x: Value, *inputs: Value | None, **form: Any) -> Value | None:

@@ -49,10 +49,11 @@ class Value:
         tensor = self.inner.const_value
         return None if tensor is None else tensor.numpy()
 
-    @property
-    def is_dequantized(self) -> bool:
+    def made_from(self, op_type: str) -> Value | None:
+        """The first input of the node that made this, if it is of that type."""
         node = self.inner.producer()
-        return node is not None and node.op_type == "DequantizeLinear"
+        source = node.inputs[0] if node is not None and node.op_type == op_type else None
+        return None if source is None else Value(self.op, source)
 
     def to(self, dtype: ir.DataType) -> Value:
         return self if dtype == self.dtype else self.op.Cast(self, to=int(dtype))
@@ -70,11 +71,10 @@ class Value:
 
     def untransposed(self) -> tuple[Value, Sequence[int]]:
         """What this is a transpose of, and in which order of its axes."""
-        node = self.inner.producer()
-        if node is None or node.op_type != "Transpose" or node.inputs[0] is None:
+        node, source = self.inner.producer(), self.made_from("Transpose")
+        if node is None or source is None:
             return self, range(len(self.shape))
-        backwards = range(len(self.shape))[::-1]
-        return Value(self.op, node.inputs[0]), node.attributes.get_ints("perm", backwards)
+        return source, node.attributes.get_ints("perm", range(len(self.shape))[::-1])
 
     def sum(self, axis: int) -> Value:
         """Keeps the axis, as `max` and `min` do."""

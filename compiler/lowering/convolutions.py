@@ -1,10 +1,12 @@
 """Chooses the convolutions that are faster as matrix products, on targets where any are."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
 from detc.compiler.graph import FLOAT, Ops, Value
-from detc.compiler.lowering.weights import sole_user
+from detc.compiler.lowering.nodes import attributes_of, sole_user
 from detc.compiler.ops import winograd
 
 # With few channels the transforms eat what is saved, and with few tiles so does reading the
@@ -25,11 +27,11 @@ def lower_convolution(
         return None
     bias = op.constant(np.zeros(len(weight)), FLOAT) if bias is None else bias
     table: winograd.Table | None = data.inner.meta.get(_TABLE)
-    if table and is_plain(node, weight.shape, side=1):
+    if table and is_plain(attributes_of(node), weight.shape, side=1):
         return node, winograd.pointwise(op, table, weight, bias)
     wide = weight.shape[1] if table else min(weight.shape[:2])
     large = wide >= MIN_CHANNELS and winograd.tiles(data.shape) >= MIN_TILES
-    if not large or not is_plain(node, weight.shape, side=3):
+    if not large or not is_plain(attributes_of(node), weight.shape, side=3):
         return None
     relu, table = sole_user(node.outputs[0], "Relu"), table or winograd.to_table(op, data)
     table = winograd.convolve(op, table, weight, bias, relu=relu is not None)
@@ -39,9 +41,8 @@ def lower_convolution(
     return relu or node, planes
 
 
-def is_plain(node: ir.Node, shape: tuple[int, ...], *, side: int) -> bool:
-    attributes = node.attributes
-    steps = {*attributes.get_ints("strides", [1]), *attributes.get_ints("dilations", [1])}
-    padding = (attributes.get_string("auto_pad", "NOTSET"), set(attributes.get_ints("pads", [0])))
-    dense = steps == {1} and attributes.get_int("group") in (None, 1)
-    return dense and shape[2:] == (side, side) and padding == ("NOTSET", {side // 2})
+def is_plain(form: dict[str, Any], shape: tuple[int, ...], *, side: int) -> bool:
+    """Whether a Conv with these attributes and this weight is dense, square and keeps the size."""
+    steps = {*form.get("strides", [1]), *form.get("dilations", [1]), form.get("group", 1)}
+    padding = (form.get("auto_pad", "NOTSET"), set(form.get("pads", [0])))
+    return steps == {1} and shape[2:] == (side, side) and padding == ("NOTSET", {side // 2})

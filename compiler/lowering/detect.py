@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.graph.control import State, has_loops, redo_if
 from detc.compiler.lowering.stages import Detections, Scene
 from detc.compiler.ops.boxes import clip_boxes, large_enough
 from detc.compiler.ops.nms import nms
@@ -13,6 +14,10 @@ from detc.runtime.contract import Limit
 
 Describe = Callable[[Value], tuple[Value, Value]]
 """[B,N] indices of pairs -> their [B,N,4] boxes and [B,N] labels."""
+Select = Callable[[int], tuple[Value, Describe]]
+"""N -> [B,M] scores of pairs, among which are the best N + 1 of all."""
+# Most pictures need no more candidates than this, and the bound's own flag says when one does.
+_FIRST_TRY = 128
 
 
 def default_candidates(spec: Spec, *, floor: int) -> int:
@@ -25,27 +30,41 @@ def wanted_labels(plan: Plan) -> list[int]:
 
 
 def detect(
-    op: Ops, plan: Plan, scene: Scene, scores: Value, describe: Describe, smallest_side: float = 0
+    op: Ops, plan: Plan, scene: Scene, select: Select, smallest_side: float = 0
 ) -> Detections:
-    """Only the best `candidates` of the [B,N] scores are ever decoded."""
+    """Only the best `candidates` are ever decoded."""
     spec, limit = plan.spec, plan.spec["postprocess.limit.n"]
-    with op.step("postprocess.nms"):
-        best, pairs = top_k(op, scores, spec["postprocess.nms.candidates"])
+    iou, rounds = spec["postprocess.nms.iou"], spec["postprocess.nms.rounds"]
+
+    def among(candidates: int) -> State:
+        """The rows, and [B,1] for each of the two bounds: whether it may have changed them."""
+        scores, describe = select(candidates)
+        passed = (scores > DEAD).to(FLOAT).sum(1)
+        best, pairs = top_k(op, scores, candidates)
         boxes, classes = describe(pairs)
         boxes = clip_boxes(op, boxes, scene.resized)
         if smallest_side:
             best = keep_where(op, large_enough(op, boxes, smallest_side), best)
-        iou, rounds = spec["postprocess.nms.iou"], spec["postprocess.nms.rounds"]
         kept = nms(op, boxes, best, classes, iou=iou, rounds=rounds, limit=limit)
-        scene.flag(Limit.DETECTION_ROUNDS, kept.doubt > DEAD)
-        passed = (scores > DEAD).to(FLOAT).sum(1)
-    with op.step("postprocess.limit"):
         final, rows = extend(op, kept.scores, limit, DEAD), extend(op, kept.rows, limit)
-        alive = final > DEAD
         # What was cut away ranks below every candidate, so it matters only if a slot is left.
-        scene.flag(Limit.CANDIDATES, (passed > best.shape[1]) & ~alive[:, -1:])
-        picked = zero_unless(op, alive, take(op, boxes, rows))
-        found = Detections(alive, picked, final, take(op, classes, rows))
+        too_few = (passed > best.shape[1]) & ~(final[:, -1:] > DEAD)
+        return take(op, boxes, rows), final, take(op, classes, rows), kept.doubt > DEAD, too_few
+
+    with op.step("postprocess.nms"):
+        bound = spec["postprocess.nms.candidates"]
+        most = min(bound, select(bound)[0].shape[1])
+        if has_loops(op) and most > 2 * _FIRST_TRY:
+            quick = among(_FIRST_TRY)
+            results = redo_if(op, quick[-1], quick, lambda: among(most))
+        else:
+            results = among(most)
+    boxes, final, classes, unsettled, too_few = results
+    scene.flag(Limit.DETECTION_ROUNDS, unsettled)
+    scene.flag(Limit.CANDIDATES, too_few)
+    with op.step("postprocess.limit"):
+        alive = final > DEAD
+        found = Detections(alive, zero_unless(op, alive, boxes), final, classes)
     for name in ("boxes", "scores", "classes"):
         op.tap(f"detections.{name}", getattr(found, name))
     return found

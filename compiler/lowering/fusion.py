@@ -7,7 +7,7 @@ own rules leave alone. Folding before any cast to fp16 keeps the statistics in f
 import numpy as np
 import onnx_ir as ir
 
-from detc.compiler.lowering.weights import (
+from detc.compiler.lowering.nodes import (
     Array,
     array_of,
     replace_weights,

@@ -11,9 +11,10 @@ from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.builder import BuildError
 from detc.compiler.lowering.convolutions import lower_convolution
 from detc.compiler.lowering.exporter import export
-from detc.compiler.lowering.int8.channels_last import lower_after_int8
+from detc.compiler.lowering.int8.channels_last import after_int8
 from detc.compiler.lowering.int8.choice import choose
 from detc.compiler.lowering.int8.quantizer import quantize
+from detc.compiler.lowering.nodes import attributes_of
 from detc.compiler.lowering.precision import assign_types
 from detc.compiler.planning.plan import Plan
 
@@ -71,9 +72,7 @@ def _replay_graph(
             raise BuildError(op.current_step, f"{node.op_type} has no static, standard form")
         operands = [None if value is None else value_of(value) for value in node.inputs]
         operands = assign_types(node.op_type, operands) if half else operands
-        if operands and (result := lower_after_int8(op, node, operands)) is not None:
-            known[node.outputs[0]] = result
-        elif fused := lower_convolution(op, node, operands):
+        if fused := lower_convolution(op, node, operands):
             known[fused[0].outputs[0]] = fused[1]
         else:
             known.update(zip(node.outputs, _replay(op, node, operands), strict=False))
@@ -86,7 +85,20 @@ def _replay(op: Ops, node: ir.Node, operands: list[Value | None]) -> list[Value]
         return [first]
     if first is not None and node.op_type == "CastLike" and operands[1] is not None:
         return [first.to(operands[1].dtype)]
-    attributes = {name: attribute.value for name, attribute in node.attributes.items()}
+    if first is not None and _is_global_mean(node, operands):
+        return [op.GlobalAveragePool(first)]
+    attributes = attributes_of(node)
+    if (result := after_int8(op, node.op_type, operands, attributes)) is not None:
+        return [result]
     used = [i for i, value in enumerate(node.outputs) if value.uses() or value.is_graph_output()]
     count = len(node.outputs) if node.op_type in ("Split", "TopK") else used[-1] + 1
     return op.emit(node.op_type, operands, attributes, count)
+
+
+def _is_global_mean(node: ir.Node, operands: list[Value | None]) -> bool:
+    """As a pool, it can stay in the layout that a runtime gives the convolutions around it."""
+    data, axes = (*operands, None)[:2]
+    if node.op_type != "ReduceMean" or node.attributes.get_int("keepdims") == 0:
+        return False
+    listed = [] if axes is None or axes.constant is None else sorted(axes.constant % 4)
+    return data is not None and len(data.shape) == 4 and listed == [2, 3]

@@ -36,9 +36,10 @@ def on_detections(op: Ops, scene: Scene, found: Detections, head: Head) -> list[
     stacks = while_needed(op, needed, trip)
     for limit, hits in zip(limits, stacks, strict=False):
         scene.flag(limit, hits.max(0)[0] > 0)
-    return [
-        stack.transpose(1, 0, *range(2, len(stack.shape))).reshape(batch, -1, *stack.shape[3:])[
-            :, :rows
-        ]
-        for stack in stacks[len(limits) :]
-    ]
+    return [_by_picture(stack)[:, :rows] for stack in stacks[len(limits) :]]
+
+
+def _by_picture(stack: Value) -> Value:
+    """[trips,B,N,...] -> [B,trips*N,...]."""
+    _, batch, _, *rest = stack.shape
+    return stack.transpose(1, 0, *range(2, len(stack.shape))).reshape(batch, -1, *rest)

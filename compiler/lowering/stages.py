@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from detc.compiler.graph import FLOAT, Ops, Value
-from detc.compiler.ops.boxes import all_finite
+from detc.compiler.ops.finite import all_finite
 from detc.runtime.contract import Limit
 
 
@@ -25,7 +25,7 @@ class Scene:
     def checked(self, op: Ops, *values: Value) -> list[Value]:
         """The values in float32, with the pictures flagged in which any is not finite."""
         floats = [value.to(FLOAT) for value in values]
-        if open_ended := [value for value in floats if not value.is_dequantized]:
+        if open_ended := [v for v in floats if v.made_from("DequantizeLinear") is None]:
             self.flag(Limit.NON_FINITE, ~all_finite(op, self.batch, *open_ended))
         return floats
 

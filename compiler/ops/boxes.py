@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.graph import Ops, Value
 
 
 def decode_boxes(
@@ -71,16 +71,3 @@ def _round_down(threshold: float) -> float:
     """torchvision compares a float32 IoU with a float64 threshold."""
     nearest = np.float32(threshold)
     return float(np.nextafter(nearest, np.float32(-1)) if float(nearest) > threshold else nearest)
-
-
-def all_finite(op: Ops, batch: int, *tensors: Value) -> Value:
-    """Tensors that start with the batch -> [B,1]. A sum carries any NaN or infinity."""
-    sums = [_in_any_order(tensor).to(FLOAT).reshape(batch, -1).sum(1) for tensor in tensors]
-    total = op.Concat(*sums, axis=1).sum(1) if len(sums) > 1 else sums[0]
-    return op.Abs(total) < float(np.finfo(np.float32).max)
-
-
-def _in_any_order(tensor: Value) -> Value:
-    """A transpose that nothing else needs is then never computed."""
-    source, order = tensor.untransposed()
-    return source if order[0] == 0 else tensor

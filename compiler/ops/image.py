@@ -47,12 +47,17 @@ def _interpolate(op: Ops, lines: Value, old: Value, new: Value, count: int) -> V
     """The first `old` of [B,N,...] lines as `new` ones -> [B,count,...]."""
     position = op.Min(op.Max(old / new * (np.arange(count) + 0.5) - 0.5, 0), old - 1)
     low = op.Floor(position)
-    before, after = (_pick(op, lines, at).to(FLOAT) for at in (low, op.Min(low + 1, old - 1)))
-    return before + (after - before) * (position - low)[..., None, None]
+    high, share = op.Min(low + 1, old - 1), (position - low)[..., None, None]
+    if not op.lowering.exact_products:
+        before, after = (_pick(op, lines, at).to(FLOAT) for at in (low, high))
+        return before + (after - before) * share
+    pairs = _pick(op, lines, op.Concat(low[..., None], high[..., None], axis=2)).to(FLOAT)
+    blend = op.Concat(1 - share, share, axis=3) @ pairs.reshape(lines.shape[0], count, 2, -1)
+    return blend.reshape(lines.shape[0], count, *lines.shape[2:])
 
 
 def _pick(op: Ops, lines: Value, at: Value) -> Value:
-    at = at.to(op.index_type)
+    at = at.to(op.index_type).reshape(at.shape[0], -1)
     return op.Gather(lines, at[0], axis=1) if at.shape[0] == 1 else take(op, lines, at)
 
 

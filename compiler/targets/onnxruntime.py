@@ -57,6 +57,7 @@ RULES_CUDA: tuple[Rule, ...] = (
 _ON_CPU = Lowering(
     loops=True,
     winograd=True,
+    exact_products=True,
     int8="unsigned",
     index_type="INT64",
     nms_block=256,

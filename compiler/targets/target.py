@@ -15,6 +15,8 @@ class Lowering:
     """Whether repeated work is a Loop that stops early. Loops can break CUDA graph capture."""
     winograd: bool = False
     """Whether large 3x3 convolutions become matrix products. It needs `loops`."""
+    exact_products: bool = False
+    """Whether a matrix product is true fp32, so that one may replace several passes over pixels."""
     int8: Literal["symmetric", "unsigned"] | None = "symmetric"
     """How activations are quantised, if the target gains from it. TensorRT has no zero points."""
     max_top_k: int | None = None

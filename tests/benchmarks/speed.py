@@ -14,11 +14,15 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
+from onnxruntime import quantization
 from PIL import Image
 
 from detc.compiler.api import Job
@@ -36,12 +40,33 @@ def compile_apart(spec, output, overrides):
     print(f"compiled {output.stem} in {time.perf_counter() - start:.1f} s, at most {peak:.1f} GB")
 
 
-def exported(module, inputs, provider):
+def exported(module, inputs):
     """The tracing exporter, since the default one fails on every detector."""
     torch.onnx.export(module, inputs, file := io.BytesIO(), dynamo=False, opset_version=17)
+    return onnx.load_from_string(file.getvalue())
+
+
+def all_in_int8(model, arrays):
+    """With no care for accuracy: the least time that int8 kernels can take over these layers."""
+    reader = mock.Mock(quantization.CalibrationDataReader)
+    feeds = {tensor.name: array for tensor, array in zip(model.graph.input, arrays, strict=True)}
+    reader.get_next.side_effect = [feeds, None]
+    with tempfile.TemporaryDirectory() as folder:
+        # Folds BatchNorm into the convolutions.
+        quantization.quant_pre_process(
+            model, path := Path(folder, "layers.onnx"), skip_symbolic_shape=True
+        )
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            path, path, reader, activation_type=unsigned, reduce_range=True
+        )
+        return onnx.load(path)
+
+
+def runnable(model, provider):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(file.getvalue(), options, [provider])
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, [provider])
     names = [tensor.name for tensor in session.get_inputs()]
     return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))
 
@@ -54,11 +79,8 @@ class Layers(torch.nn.Module):
         self.model = model
 
     def forward(self, canvas, *pooled):
-        features, heads = (
-            list(self.model.backbone(canvas).values()),
-            getattr(self.model, "roi_heads", None),
-        )
-        if heads is None:
+        features = list(self.model.backbone(canvas).values())
+        if (heads := getattr(self.model, "roi_heads", None)) is None:
             return self.model.head(features)
         results = [self.model.rpn.head(features), heads.box_predictor(heads.box_head(pooled[0]))]
         extra = "mask" if heads.has_mask() else "keypoint"
@@ -81,7 +103,7 @@ def layer_inputs(model, pictures):
     return tuple(inputs)
 
 
-def rivals(model, pixels, batch, gpu):
+def rivals(model, pixels, batch, *, gpu, int8):
     provider = "CUDAExecutionProvider" if gpu else "CPUExecutionProvider"
 
     def planes():
@@ -89,21 +111,21 @@ def rivals(model, pixels, batch, gpu):
 
     pictures = list(map(torch.from_numpy, planes()))
     inputs = layer_inputs(model, pictures)
-    stock, layers = (
-        exported(model, (pictures,), provider),
-        exported(Layers(model).eval(), inputs, provider),
-    )
+    stock = runnable(exported(model, (pictures,)), provider)
+    layers, arrays = exported(Layers(model).eval(), inputs), [tensor.numpy() for tensor in inputs]
     model.eval().to(device := "cuda" if gpu else "cpu")
 
     @torch.inference_mode()
     def eager():
         return model([torch.from_numpy(p).to(device) for p in planes()])[0]["scores"].cpu()
 
-    return {
-        "eager torchvision": eager,
-        "stock export": lambda: stock(*planes()),
-        "learned layers alone": lambda: layers(*(tensor.numpy() for tensor in inputs)),
-    }
+    found = {"eager torchvision": eager, "stock export": lambda: stock(*planes())}
+    found["learned layers alone"] = partial(runnable(layers, provider), *arrays)
+    if int8:
+        found["the same, all in int8"] = partial(
+            runnable(all_in_int8(layers, arrays), provider), *arrays
+        )
+    return found
 
 
 def interleave(contenders, rounds):
@@ -139,8 +161,8 @@ def main():
     targets = args.targets or ["portable", "onnxruntime"]
     variants = {target: [f"export.target={target}"] for target in targets}
     if args.calibration:
-        int8 = ["export.precision=int8", f"export.calibration={args.calibration}"]
-        variants[f"{targets[-1]} int8"] = variants[targets[-1]] + int8
+        settings = ["export.precision=int8", f"export.calibration={args.calibration}"]
+        variants[f"{targets[-1]} int8"] = variants[targets[-1]] + settings
     plan, gpu, ours = Job(args.spec, overrides=overrides).plan(), "cuda" in targets, {}
     with tempfile.TemporaryDirectory() as folder:
         for name, settings in variants.items():
@@ -148,9 +170,9 @@ def main():
             detector = Detector(path, backend="cuda" if gpu else None)
             ours[f"detc, {name}"] = lambda run=detector: run([pixels] * plan.input.batch)
 
-    medians = interleave(
-        rivals(Reference(plan).model, pixels, plan.input.batch, gpu) | ours, args.rounds
-    )
+    model, int8 = Reference(plan).model, bool(args.calibration)
+    theirs = rivals(model, pixels, plan.input.batch, gpu=gpu, int8=int8)
+    medians = interleave(theirs | ours, args.rounds)
     for name, seconds in medians.items():
         eager, stock = (medians[rival] / seconds for rival in ("eager torchvision", "stock export"))
         print(f"{name:24}{seconds * 1000:9.1f} ms{eager:6.2f}x eager{stock:6.2f}x stock")

@@ -1,5 +1,7 @@
 import pytest
 
+from detc.compiler import benchmark
+from detc.runtime.runners import ort
 from support.cases import DEMO_PICTURES, demo
 from support.commands import detc
 
@@ -17,3 +19,11 @@ def test_reports_every_figure_and_step(target):
 def test_another_backend_on_noise():
     shown = detc("bench", demo().path, "--backend", "openvino", "--runs", 2)
     assert "2 runs on openvino" in shown.out and "noise" in shown.err
+
+
+def test_the_profile_runs_the_kernels_that_were_timed(monkeypatch):
+    """A model for another target must not get ONNX Runtime's int8 kernels in either."""
+    sessions, start = [], ort._session
+    monkeypatch.setattr(ort, "_session", lambda *given: sessions.append(given[2]) or start(*given))
+    benchmark.bench(demo().stored, None, None, warmup=0, runs=1)
+    assert [s.get_session_config_entry("session.disable_quant_qdq") for s in sessions] == ["1", "1"]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from detc.compiler.lowering import detect
 from detc.runtime import Limit
 from support import zoo
 from support.cases import Case, shared
@@ -88,3 +89,16 @@ def test_a_live_model_is_never_changed():
     assert model.training and model.roi_heads.score_thresh == 0.05
     assert model.backbone.first[1].eps == 1e-5
     assert all(tensor.equal(before[name]) for name, tensor in model.state_dict().items())
+
+
+@pytest.mark.parametrize("family", ["ssd", "retina", "faster"])
+def test_a_first_try_with_few_candidates_changes_nothing(family, monkeypatch):
+    """Once it is too few, and once it fills the `limit`."""
+    settings = ["export.target=onnxruntime", "input.batch=2", "postprocess.threshold=0.01"]
+    counts = set()
+    for first_try, limit in ((4, 100), (20, 3)):
+        monkeypatch.setattr(detect, "_FIRST_TRY", first_try)
+        case = Case(family, *settings, f"postprocess.limit={limit}")
+        case.matches()
+        counts |= {len(found) > first_try for found in case.detector(case.pictures())}
+    assert counts == {True, False}

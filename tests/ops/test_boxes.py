@@ -8,6 +8,7 @@ from torchvision import ops
 from torchvision.models.detection._utils import BoxCoder, BoxLinearCoder
 
 from detc.compiler.ops import boxes
+from detc.compiler.ops.finite import all_finite
 from support.graphs import evaluate, floats, random_boxes, reusable
 
 T = torch.from_numpy
@@ -67,7 +68,7 @@ def test_overlap_is_what_torchvision_suppresses(pair, iou):
 def test_one_bad_value_marks_only_its_picture(bad):
     first, second = np.ones((3, 5), np.float32), np.ones((6, 2), np.float32)
     second[3, 1] = bad
-    finite = evaluate(lambda op, *x: boxes.all_finite(op, 3, *x), first, second)
+    finite = evaluate(lambda op, *x: all_finite(op, 3, *x), first, second)
     assert finite[:, 0].tolist() == [True, False, True]
 
 
@@ -90,4 +91,4 @@ def test_any_offsets_decode_as_in_torchvision_or_are_marked(deltas):
     assert finite("portable")(deltas)[:, 0].tolist() == tame.tolist()
 
 
-finite = reusable(lambda op, x: boxes.all_finite(op, 4, x), (4, 4))
+finite = reusable(lambda op, x: all_finite(op, 4, x), (4, 4))

@@ -8,8 +8,8 @@ from onnx.reference import ReferenceEvaluator
 from torch import nn
 
 from detc.compiler.lowering.exporter import export
-from detc.compiler.lowering.int8 import quantizer
-from detc.compiler.lowering.int8.channels_last import lower_after_int8
+from detc.compiler.lowering.int8 import quantizer, rounding
+from detc.compiler.lowering.int8.channels_last import after_int8
 from detc.compiler.lowering.int8.choice import choose
 from detc.compiler.lowering.int8.observed import Observed
 from detc.compiler.lowering.int8.ranges import drop_hidden_lows, equalize
@@ -78,21 +78,25 @@ def test_only_lows_that_a_relu_hides_are_dropped():
     assert dropped[graph.inputs[0]] is seen[graph.inputs[0]]
 
 
+def quantized(symmetric):
+    graph, seen = block()
+    observed = {value.name: found for value, found in seen.items()}
+    result = quantizer.quantize(graph, observed, symmetric=symmetric, is_head=True)
+    result.opset_imports[""] = 19  # the first at which ONNX's reference has Q/DQ
+    return result, (tensors(result, result.outputs)[0] - tensors(graph, graph.outputs)[0]).std()
+
+
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_the_quantiser_keeps_the_prepared_weights_and_they_round_better(symmetric, monkeypatch):
-    def error():
-        graph, seen = block()
-        (exact,) = tensors(graph, graph.outputs)
-        observed = {value.name: found for value, found in seen.items()}
-        result = quantizer.quantize(graph, observed, symmetric=symmetric, is_head=True)
-        result.opset_imports[""] = 19  # the first at which ONNX's reference has Q/DQ
-        return graph, result, (tensors(result, result.outputs)[0] - exact).std()
-
-    prepared, result, ours = error()
-    weights = [next(n for n in g if n.op_type == "Conv").inputs[1] for g in (prepared, result)]
-    np.testing.assert_allclose(tensors(result, weights[1:])[0], weights[0].const_value, atol=1e-7)
+    prepared = []
+    monkeypatch.setattr(
+        rounding, "round_taps", lambda *given: prepared.append(round_taps(*given)) or prepared[-1]
+    )
+    graph, error = quantized(symmetric)
+    first = next(node for node in graph if node.op_type == "Conv").inputs[1]
+    np.testing.assert_allclose(tensors(graph, [first])[0][..., 0], prepared[0], atol=1e-7)
     monkeypatch.setattr(quantizer, "equalize", lambda seen: seen)
-    assert ours < 0.5 * error()[2]
+    assert error < 0.5 * quantized(symmetric)[1]
 
 
 def test_rounding_errors_cancel_where_channels_move_together():
@@ -126,7 +130,7 @@ def test_channels_last_forms_equal_the_ops(op_type, constants, attributes):
     def both(op, codes):
         data = op.DequantizeLinear(codes, np.float32(0.5))
         operands = [data, *(None if c is None else op.constant(c) for c in constants)]
-        ours = lower_after_int8(op, ir.node(op_type, [], attributes), operands)
+        ours = after_int8(op, op_type, operands, attributes)
         return ours, *op.emit(op_type, operands, attributes)
 
     codes = np.arange(120, dtype=np.uint8).reshape(2, 3, 4, 5)

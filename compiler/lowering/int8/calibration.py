@@ -20,7 +20,7 @@ from detc.runtime.pictures import find_pictures, load_picture
 from detc.runtime.runners.ort import CpuRunner
 
 log = logging.getLogger(__name__)
-MOST_PICTURES = 256
+_MOST_PICTURES = 256
 _KEY = "export.calibration"
 _SAMPLED_PIXELS = 1024
 _MOST_COVARYING = 2048
@@ -90,7 +90,7 @@ def _figures(op: Ops, tensor: Value, *, sampled: bool) -> Value:
 def _pictures(plan: Plan) -> Iterator[Fitted]:
     try:
         paths = list(find_pictures([plan.spec.path(_KEY)]))
-        paths = paths[:: -(-len(paths) // MOST_PICTURES)]
+        paths = paths[:: -(-len(paths) // _MOST_PICTURES)]
         for number, path in enumerate(paths, 1):
             log.info("Calibrating on picture %d of %d", number, len(paths))
             yield fit_picture(load_picture(path, plan.input.channels), plan.input, "letterbox")

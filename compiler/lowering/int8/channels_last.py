@@ -1,33 +1,43 @@
-"""ONNX Runtime keeps int8 tensors channels-last. Two ops are much faster written that way too."""
+"""ONNX Runtime keeps int8 tensors channels-last. Two ops are faster when written that way too."""
+
+from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 
 from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.expansions import nearest_sizes
 from detc.compiler.lowering.convolutions import is_plain
 
 
-def lower_after_int8(op: Ops, node: ir.Node, operands: list[Value | None]) -> Value | None:
-    data, *others = operands
-    if op.lowering.int8 != "unsigned" or data is None or not data.is_dequantized:
+def after_int8(
+    op: Ops, op_type: str, operands: list[Value | None], form: dict[str, Any]
+) -> Value | None:
+    """The node's result, if it has such a form."""
+    if op.lowering.int8 != "unsigned" or op_type not in ("Conv", "Resize"):
         return None
-    attributes = {name: attribute.value for name, attribute in node.attributes.items()}
-    if node.op_type == "Resize" and (sizes := nearest_sizes(others, attributes)):
-        return _upsample(op, data, sizes) if tuple(sizes[:-2]) == data.shape[:2] else None
-    weight = others[0] if node.op_type == "Conv" else None
-    if weight is None or weight.constant is None or not is_plain(node, weight.shape, side=1):
+    planes, *others = operands
+    if planes is None or planes.made_from("DequantizeLinear") is None:
         return None
-    rows = op.Gemm(_rows(data), weight.constant[:, :, 0, 0], *others[1:], transB=1)
-    return rows.reshape(data.shape[0], *data.shape[2:], -1).transpose(0, 3, 1, 2)
+    return (_pointwise if op_type == "Conv" else _upsample)(op, planes, others, form)
 
 
-def _rows(planes: Value) -> Value:
+def _upsample(op: Ops, x: Value, others: list[Value | None], form: dict[str, Any]) -> Value | None:
+    sizes = nearest_sizes(others, form)
+    if sizes is None or tuple(sizes[:-2]) != x.shape[:2]:
+        return None
+    batch, _, height, width = x.shape
+    picture, row, column = np.indices((batch, *sizes[2:]))
+    index = (picture * height + row * height // sizes[2]) * width + column * width // sizes[3]
+    return op.Gather(_pixels(x), index).transpose(0, 3, 1, 2)
+
+
+def _pointwise(op: Ops, x: Value, others: list[Value | None], form: dict[str, Any]) -> Value | None:
+    weight, *bias = others
+    if weight is None or weight.constant is None or not is_plain(form, weight.shape, side=1):
+        return None
+    pixels = op.Gemm(_pixels(x), weight.constant[:, :, 0, 0], *bias, transB=1)
+    return pixels.reshape(x.shape[0], *x.shape[2:], -1).transpose(0, 3, 1, 2)
+
+
+def _pixels(planes: Value) -> Value:
     return planes.transpose(0, 2, 3, 1).reshape(-1, planes.shape[1])
-
-
-def _upsample(op: Ops, planes: Value, sizes: list[int]) -> Value:
-    batch, _, height, width = planes.shape
-    picture, y, x = np.indices((batch, *sizes[2:]))
-    index = (picture * height + y * height // sizes[2]) * width + x * width // sizes[3]
-    return op.Gather(_rows(planes), index).transpose(0, 3, 1, 2)

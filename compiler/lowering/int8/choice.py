@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from detc.compiler.lowering.weights import array_of
+from detc.compiler.lowering.nodes import array_of
 
 PRODUCTS = {"Conv", "Gemm"}
 # ONNX Runtime has int8 kernels for these too, which spares a trip to float between two products.

@@ -22,9 +22,10 @@ _SYMMETRIC = {
 def quantize(
     graph: ir.Graph, observed: dict[str, Observed], *, symmetric: bool, is_head: bool
 ) -> ir.Graph:
-    model = ir.Model(graph, ir_version=10)
+    """A new graph. The given one stays as it is."""
+    model: ir.Model = ir.from_proto(ir.to_proto(ir.Model(graph, ir_version=10)))
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-    chosen = choose(graph, is_head=is_head)
+    chosen = choose(model.graph, is_head=is_head)
     if not chosen.products:
         return graph
     seen = {value: observed[value.name or ""] for value in chosen.tensors}

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from detc.compiler.lowering.int8.choice import data_of
 from detc.compiler.lowering.int8.observed import Floats, Observed
-from detc.compiler.lowering.weights import Array, replace_weights, sole_user, weight_and_bias
+from detc.compiler.lowering.nodes import Array, replace_weights, sole_user, weight_and_bias
 
 Seen = dict[ir.Value, Observed]
 

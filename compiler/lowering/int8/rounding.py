@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from detc.compiler.lowering.int8.choice import data_of
 from detc.compiler.lowering.int8.observed import Observed
-from detc.compiler.lowering.weights import Array, replace_weights, weight_and_bias
+from detc.compiler.lowering.nodes import Array, replace_weights, weight_and_bias
 
 # Keeps the covariance invertible, and the weights from leaning on what calibration hardly saw.
 _DAMPING = 0.01

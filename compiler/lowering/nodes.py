@@ -1,4 +1,4 @@
-"""Small questions about exported layers, and changes to their constants."""
+"""Small questions about exported nodes, and changes to their constants."""
 
 import itertools
 from typing import Any
@@ -51,3 +51,7 @@ def sole_user(value: ir.Value, op_type: str | None = None) -> ir.Node | None:
         return None
     (user,) = value.consumers()
     return user if op_type in (None, user.op_type) else None
+
+
+def attributes_of(node: ir.Node) -> dict[str, Any]:
+    return {name: attribute.value for name, attribute in node.attributes.items()}
