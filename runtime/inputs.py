@@ -70,17 +70,24 @@ def _in_type(pixels: Pixels, form: InputFormat) -> Pixels:
 
 def pack(pictures: Sequence[Fitted], form: InputFormat) -> Tensors:
     """One batch. Rows that there is no picture for repeat the last."""
-    images = np.zeros((form.batch, form.height, form.width, form.channels), form.dtype)
-    sizes = np.zeros((form.batch, 2), np.int32)
-    for row in range(form.batch):
-        pixels = pictures[min(row, len(pictures) - 1)].pixels
-        white = 255 if pixels.dtype == np.uint8 else 1
-        if white != form.white:
-            pixels = pixels.astype(np.float32) * form.white / white
-        sizes[row] = height, width = pixels.shape[:2]
-        images[row, :height, :width] = (
-            pixels[..., form.channel_order] if form.color == "bgr" else pixels
-        )
-    if form.layout == "nchw":
-        images = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
-    return {contract.IMAGES: images} | ({contract.IMAGE_SIZES: sizes} if form.any_size else {})
+    rows = [_as_input(picture.pixels, form) for picture in pictures]
+    rows += rows[-1:] * (form.batch - len(rows))
+    images = np.stack(rows) if form.batch > 1 else rows[0][None]  # often with no copy at all
+    images = images.transpose(0, 3, 1, 2) if form.layout == "nchw" else images
+    feeds = {contract.IMAGES: np.ascontiguousarray(images)}
+    if form.any_size:
+        sizes = np.array([picture.pixels.shape[:2] for picture in pictures], np.int32)
+        feeds[contract.IMAGE_SIZES] = np.pad(sizes, [(0, form.batch - len(sizes)), (0, 0)], "edge")
+    return feeds
+
+
+def _as_input(pixels: Pixels, form: InputFormat) -> Pixels:
+    white = 255 if pixels.dtype == np.uint8 else 1
+    if white != form.white:
+        pixels = pixels.astype(np.float32) * form.white / white
+    if form.color == "bgr":
+        pixels = pixels[..., form.channel_order]
+    below, right = form.height - pixels.shape[0], form.width - pixels.shape[1]
+    if below or right:
+        pixels = np.pad(pixels, [(0, below), (0, right), (0, 0)])
+    return pixels.astype(form.dtype, copy=False)
