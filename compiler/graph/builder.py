@@ -51,8 +51,8 @@ class Ops:
         self.lowering = target.lowering
         self.index_type = ir.DataType[target.lowering.index_type]
         self.opset = opset
-        self.watched: dict[tuple[str, str], tuple[Value, bool]] = {}
-        """For calibration, by step and torch's name: a tensor, and whether a product reads it."""
+        self.watched: list[tuple[str, Value, bool]] = []
+        """For calibration: a step, one of its tensors, and whether a product reads that."""
         self._target = target
         self._forbid = forbid
         self._builder = GraphBuilder(self.graph)

@@ -54,7 +54,7 @@ def detect(
     with op.step("postprocess.nms"):
         bound = spec["postprocess.nms.candidates"]
         most = min(bound, select(bound)[0].shape[1])
-        if has_loops(op) and most > 2 * _FIRST_TRY:
+        if has_loops(op) and op.allows("Identity") and most > 2 * _FIRST_TRY:
             quick = among(_FIRST_TRY)
             results = redo_if(op, quick[-1], quick, lambda: among(most))
         else:

@@ -43,12 +43,14 @@ def run_layers(
     precision, is_head = plan.spec["export.precision"], module is not plan.model.backbone
     if plan.observed is not None:
         symmetric, observed = op.lowering.int8 == "symmetric", plan.observed[op.current_step]
+        if len(observed) != len(choose(graph, is_head=is_head).tensors):
+            reason = "its layers change with the batch, and calibration runs one picture at a time"
+            raise BuildError(op.current_step, reason, "use `batch = 1`, or another precision")
         graph = quantize(graph, observed, symmetric=symmetric, is_head=is_head)
     known = _replay_graph(op, graph, inputs, half=precision == "fp16")
     if precision == "int8" and plan.observed is None:
         chosen = choose(graph, is_head=is_head)
-        for value in chosen.tensors:
-            op.watched[op.current_step, value.name or ""] = known[value], value in chosen.inputs
+        op.watched += [(op.current_step, known[v], v in chosen.inputs) for v in chosen.tensors]
     return [known[value] for value in graph.outputs]
 
 

@@ -58,8 +58,8 @@ class Plan:
     only: list[int] | None
     target: Release
     warnings: list[Diagnostic]
-    observed: dict[str, dict[str, Observed]] | None = None
-    """For int8, once calibrated: by step, and by the name that torch's exporter gave it."""
+    observed: dict[str, list[Observed]] | None = None
+    """For int8, once calibrated: each step's tensors that will be rounded."""
 
     def has(self, step: str) -> bool:
         """Whether the model has this optional step, and the spec leaves it on."""

@@ -40,19 +40,28 @@ class Block(nn.Module):
         return self.last((stream + self.third(self.grouped(self.second(stream).relu()))).relu())
 
 
+class Odd(Block):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.linear = function, nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, planes):
+        return self.function(self, planes)
+
+
 def tensors(graph, values):
     model = ir.Model(graph, ir_version=10)
-    feeds = {graph.inputs[0].name: PLANES}
+    feeds = {graph.inputs[0].name: np.resize(PLANES, graph.inputs[0].shape.numpy())}
     return ReferenceEvaluator(ir.to_proto(model)).run([value.name for value in values], feeds)
 
 
 def observe(array):
-    pixels = array[0].reshape(WIDTH, -1)
+    pixels = array.swapaxes(0, 1).reshape(WIDTH, -1)
     return Observed(pixels.min(1)[None], pixels.max(1)[None], pixels.mean(1), np.cov(pixels))
 
 
-def block():
-    graph = export("model.head", Block().eval(), (PLANES,))
+def block(module=None):
+    graph = export("model.head", (module or Block()).eval(), (PLANES,))
     values = choose(graph, is_head=True).tensors
     return graph, dict(zip(values, map(observe, tensors(graph, values)), strict=True))
 
@@ -80,8 +89,7 @@ def test_only_lows_that_a_relu_hides_are_dropped():
 
 def quantized(symmetric):
     graph, seen = block()
-    observed = {value.name: found for value, found in seen.items()}
-    result = quantizer.quantize(graph, observed, symmetric=symmetric, is_head=True)
+    result = quantizer.quantize(graph, list(seen.values()), symmetric=symmetric, is_head=True)
     result.opset_imports[""] = 19  # the first at which ONNX's reference has Q/DQ
     return result, (tensors(result, result.outputs)[0] - tensors(graph, graph.outputs)[0]).std()
 
@@ -97,6 +105,36 @@ def test_the_quantiser_keeps_the_prepared_weights_and_they_round_better(symmetri
     np.testing.assert_allclose(tensors(graph, [first])[0][..., 0], prepared[0], atol=1e-7)
     monkeypatch.setattr(quantizer, "equalize", lambda seen: seen)
     assert error < 0.5 * quantized(symmetric)[1]
+
+
+def doubled(net, planes):
+    hidden = net.first(planes)
+    return [net.third(net.second(hidden + hidden))]
+
+
+def clamped_above_zero(net, planes):
+    return [net.third(net.first(net.first(planes).clamp(0.5, 2.0)))]
+
+
+def output_before_a_relu(net, planes):
+    level = net.third(planes)
+    return [level, net.first(net.first(level.relu()))]
+
+
+def renamed_by_the_batch(net, planes):
+    return [net.linear(net.linear(planes.permute(0, 2, 3, 1).reshape(-1, WIDTH)))]
+
+
+@pytest.mark.parametrize(
+    "layers", [doubled, clamped_above_zero, output_before_a_relu, renamed_by_the_batch]
+)
+def test_odd_layers_survive_at_another_batch(layers):
+    observed = list(block(Odd(layers))[1].values())
+    graph = export("model.head", Odd(layers).eval(), (np.concatenate([PLANES, PLANES]),))
+    result = quantizer.quantize(graph, observed, symmetric=False, is_head=True)
+    result.opset_imports[""] = 19
+    ours, exact = (tensors(each, each.outputs)[0] for each in (result, graph))
+    assert np.linalg.norm(ours - exact) < 0.04 * np.linalg.norm(exact)
 
 
 def test_rounding_errors_cancel_where_channels_move_together():

@@ -38,18 +38,19 @@ def calibrate(plan: Plan) -> Plan:
         if not all(np.isfinite(array).all() for array in figures.values()):
             message = "NaN or infinity arose on these pictures"
             raise plan.spec.error(_KEY, message, "check them in fp32")
-        for (step, name), watch in watches.items():
-            watch.add(figures[f"{step} {name}"])
-    observed: dict[str, dict[str, Observed]] = defaultdict(dict)
-    for (step, name), watch in watches.items():
-        observed[step][name] = watch.result()
+        for number, watch in enumerate(watches):
+            watch.add(figures[f"figures_{number}"])
+    observed: dict[str, list[Observed]] = defaultdict(list)
+    for watch in watches:
+        observed[watch.step].append(watch.result())
     return replace(plan, observed=observed)
 
 
 class _Watch:
     """One tensor's figures, picture after picture."""
 
-    def __init__(self) -> None:
+    def __init__(self, step: str) -> None:
+        self.step = step
         self._summaries: list[Floats] = []
         self._covariance: Floats | None = None
 
@@ -64,17 +65,17 @@ class _Watch:
         return Observed(lows, highs, means.mean(axis=0), self._covariance)
 
 
-def _watcher(plan: Plan) -> tuple[CpuRunner, dict[tuple[str, str], _Watch]]:
+def _watcher(plan: Plan) -> tuple[CpuRunner, list[_Watch]]:
     """The model in float, with no Loop to hide a layer, and an output for each watched tensor."""
     op = Ops(release("onnxruntime"), opset=18, forbid=["Loop"])
     build(op, plan)
     # ONNX Runtime computes the last output first, and can then let go of its tensor.
-    for (step, name), (value, is_input) in reversed(op.watched.items()):
+    for number, (_, value, is_input) in reversed(list(enumerate(op.watched))):
         sampled = is_input and value.shape[1] <= _MOST_COVARYING
-        op.output(f"{step} {name}", _figures(op, value, sampled=sampled))
+        op.output(f"figures_{number}", _figures(op, value, sampled=sampled))
     model = ir.to_proto(finish(op)).SerializeToString()
     runner = CpuRunner(model, "onnxruntime", enable_mem_pattern=False, enable_cpu_mem_arena=False)
-    return runner, {key: _Watch() for key in op.watched}
+    return runner, [_Watch(step) for step, _, _ in op.watched]
 
 
 def _figures(op: Ops, tensor: Value, *, sampled: bool) -> Value:

@@ -77,6 +77,16 @@ def _early_layers(graph: ir.Graph) -> set[ir.Node]:
 
 def _glue(graph: ir.Graph, rounded: set[ir.Value]) -> Iterator[ir.Node]:
     for node in graph:
-        if node.op_type in GLUE and rounded.issuperset(data_of(node)):
+        if node.op_type in GLUE and rounded.issuperset(data_of(node)) and not _would_be_lost(node):
             rounded.add(node.outputs[0])
             yield node
+
+
+def _would_be_lost(node: ir.Node) -> bool:
+    """The quantiser turns a clamp into its input's range, which always holds 0."""
+    if node.op_type not in ("Relu", "Clip"):
+        return False
+    low, high = map(array_of, (*node.inputs, None, None)[1:3])
+    misses_zero = (low is not None and low > 0) or (high is not None and high < 0)
+    # It also overlooks that the input may be an output, as RetinaNet's P6 is.
+    return bool(misses_zero) or data_of(node)[0].is_graph_output()

@@ -20,16 +20,15 @@ _SYMMETRIC = {
 
 
 def quantize(
-    graph: ir.Graph, observed: dict[str, Observed], *, symmetric: bool, is_head: bool
+    graph: ir.Graph, observed: list[Observed], *, symmetric: bool, is_head: bool
 ) -> ir.Graph:
-    """A new graph. The given one stays as it is."""
+    """A new graph. `observed` goes by place among the chosen tensors: names vary with the batch."""
     model: ir.Model = ir.from_proto(ir.to_proto(ir.Model(graph, ir_version=10)))
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     chosen = choose(model.graph, is_head=is_head)
     if not chosen.products:
         return graph
-    seen = {value: observed[value.name or ""] for value in chosen.tensors}
-    seen = equalize(drop_hidden_lows(seen))
+    seen = equalize(drop_hidden_lows(dict(zip(chosen.tensors, observed, strict=True))))
     # 8-bit weights overflow the 16-bit sums of a CPU that has AVX2 but no VNNI, so they get 7.
     round_weights(chosen.products, seen, levels=127 if symmetric else 64)
     common.RemoveUnusedNodesPass()(model)

@@ -60,9 +60,9 @@ def _groups(values: list[ir.Value]) -> Iterator[list[ir.Value]]:
         for value in group:
             for node in (value.producer(), *value.consumers()):
                 if node is not None and node.op_type in _TRANSPARENT:
-                    linked = [v for v in (*data_of(node), node.outputs[0]) if v not in done]
+                    linked = dict.fromkeys([*data_of(node), node.outputs[0]])
+                    group += [other for other in linked if other not in done]
                     done.update(linked)
-                    group += linked
         if group:
             yield group
 
