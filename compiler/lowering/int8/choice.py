@@ -59,20 +59,24 @@ def _last_layers(graph: ir.Graph) -> set[ir.Node]:
 
 
 def _early_layers(graph: ir.Graph) -> set[ir.Node]:
-    """Those before the first residual sum, or until the picture has shrunk past the early stride.
+    """All that leads to the first convolution past the early stride.
 
-    A ResNet's first two branches are large and nearly cancel, so their sum is mostly rounding.
+    Every later layer magnifies their rounding: in a ResNet it costs more AP than all the rest.
     """
-    assert graph.inputs[0].shape is not None
-    smallest = graph.inputs[0].shape.numpy()[2] // _EARLY_STRIDE
-    early: set[ir.Node] = set()
-    for node in graph:
-        shape = node.outputs[0].shape
-        shrunk = node.op_type == "Conv" and shape is not None and shape.numpy()[2] < smallest
-        joins = node.op_type == "Add" and all(array_of(value) is None for value in node.inputs)
-        if not shrunk and not joins and early.issuperset(node.predecessors()):
-            early.add(node)
+    smallest = _height(graph.inputs[0]) // _EARLY_STRIDE
+    shrunk = (n for n in graph if n.op_type == "Conv" and _height(n.outputs[0]) < smallest)
+    if (first := next(shrunk, None)) is None:
+        return set(graph)
+    early = set(first.predecessors())
+    for node in reversed(graph):
+        if node in early:
+            early.update(node.predecessors())
     return early
+
+
+def _height(planes: ir.Value) -> int:
+    assert planes.shape is not None
+    return planes.shape.numpy()[2]
 
 
 def _glue(graph: ir.Graph, rounded: set[ir.Value]) -> Iterator[ir.Node]:
