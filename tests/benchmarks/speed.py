@@ -47,7 +47,7 @@ def exported(module, inputs):
 
 
 def all_in_int8(model, arrays):
-    """With no care for accuracy: the least time that int8 kernels can take over these layers."""
+    """With no care for accuracy: about the most that int8 kernels can gain on this CPU."""
     reader = mock.Mock(quantization.CalibrationDataReader)
     feeds = {tensor.name: array for tensor, array in zip(model.graph.input, arrays, strict=True)}
     reader.get_next.side_effect = [feeds, None]

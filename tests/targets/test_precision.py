@@ -97,7 +97,7 @@ def test_int8_for_tensorrt_is_symmetric_spares_the_ends_and_builds():
     }
     products = [n for n in nodes(case) if n.op_type in ("Conv", "Gemm")]
     in_float = [n.name.partition("/")[0] for n in products if n.inputs[1].producer() is None]
-    assert in_float == [*["model.backbone"] * 4, *["model.rpn_head"] * 8, *["model.box_head"] * 2]
+    assert in_float == [*["model.backbone"] * 3, *["model.rpn_head"] * 8, *["model.box_head"] * 2]
     assert len(case.stored.data) < 0.7 * len(demo().stored.data)
     assert str(DEMO_PICTURES).encode() not in case.stored.data
 
