@@ -26,12 +26,13 @@ def lower_convolution(
     if (weight := weights.constant) is None or data.dtype != FLOAT:
         return None
     bias = op.constant(np.zeros(len(weight)), FLOAT) if bias is None else bias
+    form = attributes_of(node)
     table: winograd.Table | None = data.inner.meta.get(_TABLE)
-    if table and is_plain(attributes_of(node), weight.shape, side=1):
+    if table and is_plain(form, weight.shape, side=1):
         return node, winograd.pointwise(op, table, weight, bias)
     wide = weight.shape[1] if table else min(weight.shape[:2])
     large = wide >= MIN_CHANNELS and winograd.tiles(data.shape) >= MIN_TILES
-    if not large or not is_plain(attributes_of(node), weight.shape, side=3):
+    if not large or not is_plain(form, weight.shape, side=3):
         return None
     relu, table = sole_user(node.outputs[0], "Relu"), table or winograd.to_table(op, data)
     table = winograd.convolve(op, table, weight, bias, relu=relu is not None)

@@ -14,7 +14,7 @@ from detc.compiler.lowering.exporter import export
 from detc.compiler.lowering.int8.channels_last import after_int8
 from detc.compiler.lowering.int8.choice import choose
 from detc.compiler.lowering.int8.quantizer import quantize
-from detc.compiler.lowering.nodes import attributes_of
+from detc.compiler.lowering.nodes import array_of, attributes_of
 from detc.compiler.lowering.precision import assign_types
 from detc.compiler.planning.plan import Plan
 
@@ -62,9 +62,9 @@ def _replay_graph(
 
     def value_of(value: ir.Value) -> Value:
         if value not in known:
-            tensor = ir.convenience.get_const_tensor(value)
-            assert tensor is not None
-            known[value] = op.constant(tensor.numpy())
+            array = array_of(value)
+            assert array is not None
+            known[value] = op.constant(array)
         return known[value]
 
     for node in graph:

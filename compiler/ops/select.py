@@ -56,6 +56,11 @@ def take(op: Ops, rows: Value, indices: Value) -> Value:
     return op.Gather(rows.reshape(-1, *rest), indices)
 
 
+def pixel_rows(planes: Value) -> Value:
+    """[B,C,H,W] -> [B*H*W,C]."""
+    return planes.transpose(0, 2, 3, 1).reshape(-1, planes.shape[1])
+
+
 def unravel(op: Ops, indices: Value, columns: int) -> tuple[Value, Value]:
     """Flat indices -> their rows and columns."""
     rows = indices / columns

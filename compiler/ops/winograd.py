@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.graph.control import in_chunks
+from detc.compiler.ops.select import pixel_rows
 
 TILE = 4
 _SPAN = TILE + 2
@@ -37,8 +38,8 @@ def tiles(shape: tuple[int, ...]) -> int:
 
 
 def to_table(op: Ops, planes: Value) -> Table:
-    batch, channels, height, width = planes.shape
-    rows = planes.transpose(0, 2, 3, 1).reshape(-1, channels)
+    batch, _, height, width = planes.shape
+    rows = pixel_rows(planes)
     return Table(_with_zeros(op, rows), np.arange(rows.shape[0]).reshape(batch, height, width))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.expansions import nearest_sizes
 from detc.compiler.lowering.convolutions import is_plain
+from detc.compiler.ops.select import pixel_rows
 
 
 def after_int8(
@@ -28,16 +29,12 @@ def _upsample(op: Ops, x: Value, others: list[Value | None], form: dict[str, Any
     batch, _, height, width = x.shape
     picture, row, column = np.indices((batch, *sizes[2:]))
     index = (picture * height + row * height // sizes[2]) * width + column * width // sizes[3]
-    return op.Gather(_pixels(x), index).transpose(0, 3, 1, 2)
+    return op.Gather(pixel_rows(x), index).transpose(0, 3, 1, 2)
 
 
 def _pointwise(op: Ops, x: Value, others: list[Value | None], form: dict[str, Any]) -> Value | None:
     weight, *bias = others
     if weight is None or weight.constant is None or not is_plain(form, weight.shape, side=1):
         return None
-    pixels = op.Gemm(_pixels(x), weight.constant[:, :, 0, 0], *bias, transB=1)
+    pixels = op.Gemm(pixel_rows(x), weight.constant[:, :, 0, 0], *bias, transB=1)
     return pixels.reshape(x.shape[0], *x.shape[2:], -1).transpose(0, 3, 1, 2)
-
-
-def _pixels(planes: Value) -> Value:
-    return planes.transpose(0, 2, 3, 1).reshape(-1, planes.shape[1])
