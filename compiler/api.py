@@ -54,7 +54,7 @@ def verify(
 
 
 def _warn(warning: Diagnostic) -> None:
-    warnings.warn(str(warning).removeprefix("warning: "), DetcWarning, stacklevel=5)
+    warnings.warn(warning.body, DetcWarning, stacklevel=5)
 
 
 class Job:

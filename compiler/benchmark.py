@@ -1,7 +1,6 @@
 """How fast a compiled model runs, from its input tensors to its output tensors."""
 
 import json
-import logging
 import resource
 import tempfile
 import time
@@ -17,11 +16,11 @@ from detc.runtime import contract
 from detc.runtime.detections import canonical
 from detc.runtime.inputs import Tensors, fit_picture, pack
 from detc.runtime.pictures import load_picture
+from detc.runtime.progress import announce
 from detc.runtime.runners import choose_backend, open_runner
 from detc.runtime.runners.ort import CpuRunner
 from detc.runtime.stored import StoredModel
 
-log = logging.getLogger(__name__)
 _PROFILED_RUNS = 3
 
 
@@ -59,24 +58,32 @@ class Benchmark:
 def bench(
     model: StoredModel, picture: Path | None, backend: str | None, *, warmup: int, runs: int
 ) -> Benchmark:
-    backend, form = choose_backend(model, backend), model.metadata.input
+    backend = choose_backend(model, backend)
+    batch = model.metadata.input.batch
     feeds = _feeds(model, picture)
-    log.info("Loading the model")
+    announce("Loading the model")
     start = time.perf_counter()
     runner = open_runner(model, backend)
-    load, seconds = time.perf_counter() - start, []
+    load_seconds = time.perf_counter() - start
+    laps = []
     for number in range(warmup + runs):
-        log.info("Run %d of %d", number + 1, warmup + runs)
+        announce("Run", number + 1, warmup + runs)
         start = time.perf_counter()
         outputs = runner.run(feeds)
-        seconds.append(time.perf_counter() - start)
+        laps.append(time.perf_counter() - start)
     detections = float(canonical(outputs)[contract.COUNT].mean())
     peak = _peak_bytes()
-    del runner, seconds[:warmup]
-    median, p99 = (1000 * np.percentile(seconds, [50, 99])).tolist()
+    del runner  # profiling loads the model again
+    seconds = laps[warmup:]
     return Benchmark(
-        *(backend, form.batch, runs, detections, load, median, p99),
-        pictures_per_second=form.batch * runs / sum(seconds),
+        backend=backend,
+        batch=batch,
+        runs=runs,
+        detections=detections,
+        load_seconds=load_seconds,
+        median_ms=1000 * float(np.median(seconds)),
+        p99_ms=1000 * float(np.percentile(seconds, 99)),
+        pictures_per_second=batch * runs / sum(seconds),
         peak_memory_mb=peak / 1e6,
         steps_ms=_by_step(model, feeds) if backend == "onnxruntime" else {},
     )
@@ -90,18 +97,18 @@ def _peak_bytes() -> int:
 
 
 def _feeds(model: StoredModel, picture: Path | None) -> Tensors:
-    form = model.metadata.input
+    input_format = model.metadata.input
     if picture is None:
-        shape = (form.height, form.width, form.channels)
+        shape = (input_format.height, input_format.width, input_format.channels)
         pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     else:
-        pixels = load_picture(picture, form.channels)
-    return pack([fit_picture(pixels, form, "letterbox")], form)
+        pixels = load_picture(picture, input_format.channels)
+    return pack([fit_picture(pixels, input_format, "letterbox")], input_format)
 
 
 def _by_step(model: StoredModel, feeds: Tensors) -> dict[str, float]:
     """From runs of their own, since profiling slows a model down."""
-    log.info("Profiling")
+    announce("Profiling")
     with tempfile.TemporaryDirectory() as folder:
         prefix, target = str(Path(folder, "profile")), model.metadata.target
         runner = CpuRunner(model.data, target, enable_profiling=True, profile_file_prefix=prefix)

@@ -1,7 +1,5 @@
 """The compiler's passes, in order."""
 
-import logging
-
 import onnx_ir as ir
 from torch import nn
 
@@ -17,8 +15,7 @@ from detc.compiler.planning.resolve import resolve
 from detc.compiler.provenance import describe
 from detc.compiler.spec.spec import Spec
 from detc.runtime import metadata
-
-log = logging.getLogger(__name__)
+from detc.runtime.progress import announce
 
 
 def make_plan(spec: Spec, live: nn.Module | None = None) -> Plan:
@@ -33,7 +30,7 @@ def lower_plan(plan: Plan) -> ir.Model:
     with quiet():
         plan = calibrate(plan)  # for int8, every learned tensor has a range
         model = lower(plan)  # every tensor has a shape, and every node names its step
-    log.info("Checking the graph for %s", plan.target)
+    announce(f"Checking the graph for {plan.target}")
     require_legal(model, plan)  # static, and nothing that the target or the spec rules out
     return model
 

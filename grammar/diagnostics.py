@@ -9,6 +9,7 @@ from typing import Literal
 from detc.grammar.source import Span
 
 _CONTEXT = 100
+_CHOICES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,13 @@ class Diagnostic:
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        head = f"{self.severity}: {self.message}"
+        return f"{self.severity}: {self.body}"
+
+    @property
+    def body(self) -> str:
         if self.span is None:
-            return f"{head}\n  {self.hint}" if self.hint else head
-        return "\n".join([head, *_excerpt(self.span, self.hint)])
+            return f"{self.message}\n  {self.hint}" if self.hint else self.message
+        return "\n".join([self.message, *_excerpt(self.span, self.hint)])
 
 
 def one_line(found: Diagnostic) -> str:
@@ -57,5 +61,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_case = {option.casefold(): option for option in options}
     if close := difflib.get_close_matches(word.casefold(), by_case, n=1):
         return f"did you mean `{by_case[close[0]]}`?"
-    shown = ", ".join(f"`{option}`" for option in options[:12])
-    return f"choose from {shown}{', ...' if len(options) > 12 else ''}" if options else ""
+    shown = [f"`{option}`" for option in options[:_CHOICES_SHOWN]]
+    if len(options) > _CHOICES_SHOWN:
+        shown.append("...")
+    return f"choose from {', '.join(shown)}" if options else ""

@@ -31,11 +31,14 @@ def _lines(stream: list[Token]) -> list[_Line]:
     lines: list[_Line] = []
     cursor, line_before = Cursor(), 0
     for token, following in zip(stream, [*stream[1:], None], strict=False):
-        gap, line_before = (token.line or 0) - line_before, token.line or 0
+        gap = (token.line or 0) - line_before
+        line_before = token.line or 0
         if not _is_needless(token, following, cursor):
             if not lines or _starts_line(token, gap, cursor, lines[-1]):
-                lines += [_Line()] if lines and _needs_space(token, gap, cursor, lines[-1]) else []
-                lines.append(_Line(cursor.blocks + cursor.brackets - (token.type in _CLOSERS)))
+                if lines and _needs_space(token, gap, cursor, lines[-1]):
+                    lines.append(_Line())
+                depth = cursor.blocks + cursor.brackets
+                lines.append(_Line(depth - 1 if token.type in _CLOSERS else depth))
             _append(lines[-1], token, cursor.last)
         cursor.advance(token)
     return lines

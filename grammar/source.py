@@ -1,16 +1,8 @@
 """Source text, and places in it."""
 
-import codecs
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
-
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_HALVES: dict[tuple[bool, ...], str] = {(False, True): "utf-16-le", (True, False): "utf-16-be"}
 
 
 @dataclass(frozen=True)
@@ -51,11 +43,5 @@ class Span:
 
 def decode(data: bytes) -> str:
     """Text as editors save it: UTF-8, UTF-16 or UTF-32, and any line ending."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    # Without a mark, a first letter in ASCII shows which half of UTF-16 is the zero.
-    zeros = tuple(byte == 0 for byte in data[:2])
-    encoding = encoding or _HALVES.get(zeros, "utf-8-sig")
-    text = data.decode(encoding)
-    if "\0" in text:
-        raise UnicodeError("not text")
+    text = data.decode(json.detect_encoding(data))
     return text.replace("\r\n", "\n").replace("\r", "\n")

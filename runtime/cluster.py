@@ -1,6 +1,7 @@
 """Spreads a folder's work over the actors of a Ray cluster."""
 
 import logging
+import math
 import os
 import pickle
 from collections.abc import Iterator, Sequence
@@ -12,8 +13,8 @@ from typing import Any
 from detc.runtime.errors import DetcError, first_line
 from detc.runtime.folders import Outcome, Work
 from detc.runtime.libraries import require
+from detc.runtime.progress import announce
 
-log = logging.getLogger(__name__)
 # What an actor takes at once, and so what is done again if it dies.
 _BATCHES_PER_TASK = 8
 _ON_GPU = ("cuda", "tensorrt", "tensorrt_rtx")
@@ -30,10 +31,10 @@ class _Actor:
 
 def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[Outcome]:
     """What `work(paths)` gives. Every node must see the files at the same absolute paths."""
-    log.info("Starting Ray")
+    announce("Starting Ray")
     with _connected(address) as ray:
         size = work.session.metadata.input.batch * _BATCHES_PER_TASK
-        tasks = -(-len(paths) // size)
+        tasks = math.ceil(len(paths) / size)
         resource = "GPU" if work.session.backend in _ON_GPU else "CPU"
         if not (available := int(ray.cluster_resources().get(resource, 0))):
             raise DetcError(f"the Ray cluster has no {resource} to run the model on")
@@ -48,8 +49,7 @@ def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[O
         )
         for path, row in zip(paths, results.iter_rows(), strict=True):
             outcome: Outcome = pickle.loads(row["outcome"])
-            error = outcome.error and outcome.error.replace(str(outcome.path), str(path))
-            yield replace(outcome, path=path, error=error)
+            yield replace(outcome, path=path)
 
 
 @contextmanager

@@ -43,10 +43,12 @@ class Detector:
         is_array = isinstance(pictures, np.ndarray) and pictures.ndim < 4
         if is_array or isinstance(pictures, str | os.PathLike | Image.Image):
             raise DetcError("a Detector takes a list of pictures: write `detector([picture])`")
-        form, fit = self._session.metadata.input, _checked(fit) or self._fit
-        fitted = (fit_picture(load_picture(item, form.channels), form, fit) for item in pictures)
+        input_format = self._session.metadata.input
+        fit = _checked(fit) or self._fit
+        loaded = (load_picture(picture, input_format.channels) for picture in pictures)
+        fitted = (fit_picture(pixels, input_format, fit) for pixels in loaded)
         results: list[Detections] = []
-        while batch := list(itertools.islice(fitted, form.batch)):
+        while batch := list(itertools.islice(fitted, input_format.batch)):
             results += self._session.detect(batch)
         for limits_hit in sorted({found.limits_hit for found in results} - {0}):
             message = f"a static bound may have changed the detections: {advice(limits_hit)}"

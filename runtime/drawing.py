@@ -27,13 +27,17 @@ def draw(pixels: Pixels, found: Detections) -> Image.Image:
     pen, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 400))
     for row in worst_first:
         pen.rectangle(_corners(found, row), outline=colours[row], width=line)
-        for x, y, _ in found.keypoints[row] if found.keypoints is not None else ():
-            radius = line + 1.5
-            pen.ellipse((x - radius, y - radius, x + radius, y + radius), colours[row], "white")
+        if found.keypoints is not None:
+            _dots(pen, found.keypoints[row], line + 1.5, colours[row])
     for row in worst_first:
         text = f"{found.names[row]} {found.scores[row]:.2f}"
         _caption(pen, image.size, _corners(found, row), text, colours[row])
     return image
+
+
+def _dots(pen: ImageDraw.ImageDraw, points: Pixels, radius: float, colour: Colour) -> None:
+    for x, y, _ in points:
+        pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, "white")
 
 
 def _tint(canvas: Pixels, found: Detections, colours: list[Colour]) -> None:

@@ -1,16 +1,14 @@
 """Builds an engine with `tensorrt` or `tensorrt_rtx`, whose Python APIs are the same here."""
 
 import importlib.util
-import logging
 import re
 from functools import cache
 from typing import Any
 
 from detc.runtime.errors import DetcError, EngineError
 from detc.runtime.libraries import require
+from detc.runtime.progress import announce
 from detc.runtime.stored import StoredModel
-
-log = logging.getLogger(__name__)
 
 LIBRARIES = ("tensorrt", "tensorrt_rtx")
 
@@ -47,7 +45,7 @@ def build_from(
     model: StoredModel, library: str | None = None, *, tf32: bool = False
 ) -> StoredModel:
     library = library or installed_library(model.metadata.target)
-    log.info("Building the engine with %s", library)
+    announce(f"Building the engine with {library}")
     engine = build_engine(model.data, library, precision=model.metadata.precision, tf32=tf32)
     return StoredModel(engine, model.metadata, library)
 

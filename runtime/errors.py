@@ -9,6 +9,15 @@ class EngineError(DetcError):
     """TensorRT refused the model."""
 
 
+class UnreadablePicture(DetcError):
+    def __init__(self, picture: object, reason: str) -> None:
+        super().__init__(picture, reason)
+        self.picture, self.reason = picture, reason
+
+    def __str__(self) -> str:
+        return f"cannot read {self.picture}: {self.reason}"
+
+
 class DetcWarning(UserWarning):
     """Something that is allowed, but probably not what the user wants."""
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from detc.runtime.coco import Record, image_id, records
 from detc.runtime.detections import Detections
 from detc.runtime.drawing import draw
-from detc.runtime.errors import DetcError
+from detc.runtime.errors import DetcError, UnreadablePicture
 from detc.runtime.inputs import Fit, Fitted, fit_picture
 from detc.runtime.pictures import Pixels, load_picture
 from detc.runtime.session import Session
@@ -27,12 +27,17 @@ class Outcome:
     """Plain data and no pixels, so that it is cheap to send between machines."""
 
     path: Path
-    error: str | None = None
+    problem: str | None = None
+    """Why the picture could not be used."""
     fitted: bool = False
     limits_hit: int = 0
     detections: list[dict[str, Any]] = field(default_factory=list)
     coco: list[Record] = field(default_factory=list)
     drawing: bytes | None = None
+
+    @property
+    def error(self) -> str | None:
+        return self.problem and str(UnreadablePicture(self.path, self.problem))
 
 
 @dataclass(frozen=True)
@@ -53,12 +58,14 @@ class Work:
                 yield item if isinstance(item, Outcome) else self._outcome(*item, next(found))
 
     def _load(self, path: Path) -> tuple[Path, Pixels, Fitted] | Outcome:
-        form = self.session.metadata.input
+        input_format = self.session.metadata.input
         try:
-            pixels = load_picture(path, form.channels)
-            return path, pixels, fit_picture(pixels, form, self.fit)
+            pixels = load_picture(path, input_format.channels)
+            return path, pixels, fit_picture(pixels, input_format, self.fit)
+        except UnreadablePicture as error:
+            return Outcome(path, error.reason)
         except DetcError as error:
-            return Outcome(path, str(error) if str(path) in str(error) else f"{path}: {error}")
+            return Outcome(path, str(error))
 
     def _outcome(self, path: Path, pixels: Pixels, fitted: Fitted, found: Detections) -> Outcome:
         return Outcome(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from detc.runtime.errors import DetcError, first_line
+from detc.runtime.errors import DetcError, UnreadablePicture, first_line
 from detc.runtime.files import PathLike
 
 Pixels = NDArray[Any]
@@ -50,11 +50,11 @@ def load_picture(picture: Picture, channels: int) -> Pixels:
     try:
         return _from_file(Path(picture), channels)
     except UnidentifiedImageError:
-        raise DetcError(f"cannot read {picture}: it is not a picture") from None
+        raise UnreadablePicture(picture, "it is not a picture") from None
     except Image.DecompressionBombError:
-        raise DetcError(f"cannot read {picture}: it has over {MAX_PIXELS:,} pixels") from None
+        raise UnreadablePicture(picture, f"it has over {MAX_PIXELS:,} pixels") from None
     except Exception as error:  # decoders raise all sorts
-        raise DetcError(f"cannot read {picture}: {first_line(error)}") from error
+        raise UnreadablePicture(picture, first_line(error)) from error
 
 
 def _from_file(path: Path, channels: int) -> Pixels:
@@ -78,8 +78,8 @@ def _from_image(image: Image.Image, channels: int) -> Pixels:
         grey = np.asarray(image, np.float32) / (65535 if deep else 1)
         if grey.min() < 0 or grey.max() > 1:
             raise DetcError("its 32-bit values have no known white: scale them, and give an array")
-        planes = [grey] * min(channels, 3) + [np.ones_like(grey)] * (channels == 4)
-        return np.stack(planes, axis=2)
+        red_green_blue_alpha = [grey, grey, grey, np.ones_like(grey)]
+        return np.stack(red_green_blue_alpha[:channels], axis=2)
     if image.mode == "P":
         image = image.convert("RGBA")
     return _from_array(np.asarray(image.convert(_MODES[channels])), channels)

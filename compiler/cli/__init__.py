@@ -10,9 +10,6 @@ from typing import Annotated
 import typer
 
 from detc.compiler.cli import authoring, compiling, demo, deploying, running, terminal
-from detc.compiler.cli.terminal import Status
-from detc.compiler.errors import DiagnosticError, TargetError
-from detc.runtime.errors import DetcError, EngineError, first_line
 
 _INTERRUPTED = 130
 
@@ -72,16 +69,8 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if "--debug" in arguments:
             raise
-        terminal.complain(_message(error))
-        refused = isinstance(error, TargetError | EngineError)
-        sys.exit(Status.FAILED if refused else Status.BAD_INPUT)
+        from detc.compiler.cli.failures import describe
 
-
-def _message(error: Exception) -> str:
-    if isinstance(error, DiagnosticError):
-        return str(error)
-    if isinstance(error, DetcError):
-        return f"error: {error}"
-    if isinstance(error, MemoryError):
-        return "error: out of memory: try a smaller `batch` or picture"
-    return f"error: unexpected {type(error).__name__}: {first_line(error)} (`--debug` shows where)"
+        message, status = describe(error)
+        terminal.complain(message)
+        sys.exit(status)

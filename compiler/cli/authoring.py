@@ -7,6 +7,7 @@ import typer
 
 from detc.compiler.api import Job
 from detc.compiler.cli import terminal
+from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Overrides, SpecPath, Status
 from detc.compiler.errors import SpecError
 from detc.compiler.spec.maxima import MAX_SIDE
@@ -41,7 +42,7 @@ def init(
     if output.exists():
         raise DetcError(f"{output} exists already: remove it, or choose another name with `-o`")
     files.require_writable(output)
-    with terminal.progress():
+    with showing_progress():
         require_torch()
         from detc.compiler.drafting import MARK, draft_spec
 
@@ -62,19 +63,27 @@ def check(
     """Report every error in the specs' text, without loading a model."""
     found = {path: _diagnostics(path, overrides or []) for path in specs}
     if as_json:
-        terminal.say_json(
-            [{"spec": str(p), "diagnostics": list(map(_record, found[p]))} for p in found]
-        )
-    failed = [path for path in found if any(item.severity == "error" for item in found[path])]
-    for path, diagnostics in () if as_json else found.items():
-        for diagnostic in diagnostics:
-            if short:
-                terminal.say(one_line(diagnostic))
-            else:
-                terminal.complain(f"{diagnostic}\n")
-        if path not in failed and not short:
-            terminal.say(f"{path}: ok")
+        records = {path: list(map(_record, diagnostics)) for path, diagnostics in found.items()}
+        terminal.say_json([{"spec": str(path), "diagnostics": records[path]} for path in records])
+    else:
+        for path, diagnostics in found.items():
+            _show(path, diagnostics, short=short)
+    failed = any(map(_has_errors, found.values()))
     raise typer.Exit(Status.BAD_INPUT if failed else Status.DONE)
+
+
+def _show(path: Path, diagnostics: list[Diagnostic], *, short: bool) -> None:
+    for diagnostic in diagnostics:
+        if short:
+            terminal.say(one_line(diagnostic))
+        else:
+            terminal.complain(f"{diagnostic}\n")
+    if not short and not _has_errors(diagnostics):
+        terminal.say(f"{path}: ok")
+
+
+def _has_errors(diagnostics: list[Diagnostic]) -> bool:
+    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
 
 
 def _diagnostics(path: Path, overrides: list[str]) -> list[Diagnostic]:
@@ -122,14 +131,14 @@ def _format(path: Path, only_check: bool) -> Status:
     except DetcError as error:
         terminal.complain(f"{error}\n" if isinstance(error, SpecError) else f"error: {error}")
         return Status.BAD_INPUT
-    terminal.say(f"{path}: {'would be ' * only_check}reformatted")
+    terminal.say(f"{path}: would be reformatted" if only_check else f"{path}: reformatted")
     return Status.FAILED if only_check else Status.DONE
 
 
 def explain(spec: SpecPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Show every resolved value with its origin, and the shapes that each step gives."""
     job = Job(spec, overrides=overrides or [], warn=terminal.complain)
-    with terminal.progress():
+    with showing_progress():
         plan = job.plan()
         from detc.compiler import explanation, pipeline
 

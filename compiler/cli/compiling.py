@@ -7,6 +7,7 @@ import typer
 
 from detc.compiler.api import Job
 from detc.compiler.cli import terminal
+from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Backend, Overrides, SpecPath, Status
 from detc.compiler.verification.report import Report
 from detc.runtime import files
@@ -36,7 +37,7 @@ def compile(
     output = output or Path(f"{spec.stem}.onnx")
     files.require_writable(output, job.files())
     material = job.material(images) if then_verify or images else None
-    with terminal.progress():
+    with showing_progress():
         compiled = job.compile()
         compiled.save(output)
     if not as_json:
@@ -44,7 +45,7 @@ def compile(
         terminal.say(f"wrote {output} ({size}): static, and legal for {job.plan().target}")
     report = None
     if material is not None:
-        with terminal.progress():
+        with showing_progress():
             report = job.verify(compiled, material, None)
     if as_json:
         terminal.say_json(
@@ -84,7 +85,7 @@ def verify(
     if page:
         inputs = [*job.files(), model, annotations, predictions, *material.pictures]
         files.require_writable(page, inputs)
-    with terminal.progress():
+    with showing_progress():
         report = job.verify(model, material, backend)
     terminal.report(report, as_json=as_json)
     if page:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from detc.compiler.cli import terminal
+from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Backend, Status
 from detc.runtime import files
 from detc.runtime.errors import DetcError
@@ -33,7 +34,7 @@ def build(
     source = stored.read_model(model)
     if source.library:
         raise DetcError(f"{model} is an engine already")
-    with terminal.progress():
+    with showing_progress():
         engine = engines.build_from(source, backend, tf32=tf32)
     stored.write_engine(output, engine)
     size = f"{len(engine.data) / 1e6:.1f} MB"
@@ -102,7 +103,7 @@ def bench(
     from detc.compiler import benchmark
     from detc.runtime.stored import read_model
 
-    with terminal.progress():
+    with showing_progress():
         result = benchmark.bench(read_model(model), image, backend, warmup=warmup, runs=runs)
     terminal.report(result, as_json=as_json)
     if image is None:

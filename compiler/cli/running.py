@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,15 +13,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from detc.compiler.cli import terminal
+from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Backend, Status
 from detc.compiler.verification.report import count
 from detc.runtime import contract, files
 from detc.runtime.errors import DetcError
+from detc.runtime.progress import announce
 
 if TYPE_CHECKING:
     from detc.runtime.folders import Outcome
 
-log = logging.getLogger(__name__)
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[\w.\[\]:-]+:[0-9]+")
 
 
@@ -57,24 +57,26 @@ def run(
     drawings = _drawing_paths(paths, draw) if draw else {}
     failed, told = 0, False
     with ExitStack() as stack:
-        stack.enter_context(terminal.progress())
-        log.info("Loading the model")
-        # A Ray actor has one of the cluster's cores.
-        session = Session(stored.read_model(model), backend, threads=int(ray is not None))
+        stack.enter_context(showing_progress())
+        announce("Loading the model")
+        threads = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
+        session = Session(stored.read_model(model), backend, threads)
         work = folders.Work(session, fit.value, bool(coco), bool(draw))
-        save = stack.enter_context(_coco_file(coco, model, paths)) if coco else lambda _: None
+        save = stack.enter_context(_coco_file(coco, model, paths)) if coco else None
         show = stack.enter_context(_json_list(terminal.write)) if as_json else None
         outcomes = work(paths) if ray is None else cluster.spread(work, paths, ray or None)
         for number, outcome in enumerate(outcomes, 1):
-            log.info("Detecting in picture %d of %d", number, len(paths))
+            announce("Detecting in picture", number, len(paths))
             if outcome.fitted and not told:
-                form, told = session.metadata.input, True
-                size = f"{form.height}x{form.width}"
+                size = f"{session.metadata.input.height}x{session.metadata.input.width}"
                 terminal.complain(f"note: fitting pictures to the model's {size} with `{fit}`")
-            failed += bool(outcome.error)
+                told = True
+            if outcome.error:
+                failed += 1
             _tell(outcome, show)
-            for record in outcome.coco:
-                save(record)
+            if save:
+                for record in outcome.coco:
+                    save(record)
             if outcome.drawing:
                 files.write_atomically(drawings[outcome.path], outcome.drawing)
             if terminal.unread.is_set() and not (coco or draw):
@@ -118,15 +120,15 @@ def _table(outcome: Outcome) -> Iterator[str]:
 @contextmanager
 def _json_list(write: Callable[[str], object]) -> Iterator[Callable[[Any], None]]:
     """Writes each item as it comes, on a line of its own."""
-    before = "["
+    empty = True
 
     def add(item: Any) -> None:
-        nonlocal before
-        write(f"{before}{terminal.to_json(item)}\n")
-        before = ","
+        nonlocal empty
+        write(f"{'[' if empty else ','}{terminal.to_json(item)}\n")
+        empty = False
 
     yield add
-    write("[]\n" if before == "[" else "]\n")
+    write("[]\n" if empty else "]\n")
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from detc.runtime.errors import DetcError, first_line
-
-log = logging.getLogger(__name__)
+from detc.runtime.progress import announce
 
 # torch 2.N was released with torchvision 0.(N + 15).
 _MINOR_OFFSET = 15
@@ -19,7 +18,7 @@ _NOISY = ("torch", "onnxscript", "onnx_ir", "huggingface_hub")
 
 
 def require_torch() -> None:
-    log.info("Loading torch")
+    announce("Loading torch")
     try:
         torch, vision = (importlib.metadata.version(name) for name in ("torch", "torchvision"))
     except importlib.metadata.PackageNotFoundError:

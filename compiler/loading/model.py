@@ -1,6 +1,5 @@
 """Builds the model that a spec names, and applies the rest of its `model` block."""
 
-import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,8 +22,7 @@ from detc.compiler.spec.rules import lacks
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic, suggest
 from detc.runtime.errors import DetcError, first_line
-
-log = logging.getLogger(__name__)
+from detc.runtime.progress import announce
 
 _WEIGHTS = "model.weights"
 NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, FrozenBatchNorm2d)
@@ -39,7 +37,7 @@ class Loaded:
 
 
 def load_model(spec: Spec, live: nn.Module | None = None) -> Loaded:
-    log.info("Loading the model")
+    announce("Loading the model")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         loaded = _from_spec(spec) if live is None else Loaded(_detector(spec, live, "model"))
@@ -77,7 +75,7 @@ def _published(spec: Spec, name: str) -> Loaded:
     known = models.get_model_weights(architecture).__members__
     if name not in known:
         raise spec.error(_WEIGHTS, f"{architecture} has no weights `{name}`", suggest(name, known))
-    log.info("Loading torchvision's %s weights, which are downloaded once", name)
+    announce(f"Loading torchvision's {name} weights, which are downloaded once")
     try:
         model = models.get_model(architecture, weights=known[name], progress=False)
     except Exception as error:
@@ -103,7 +101,7 @@ def fetch(source: Path | HubFile) -> Path:
         return source
     import huggingface_hub
 
-    log.info("Fetching %s from %s", source.name, source.repository)
+    announce(f"Fetching {source.name} from {source.repository}")
     try:
         return Path(huggingface_hub.hf_hub_download(source.repository, source.name))
     except Exception as error:

@@ -1,6 +1,5 @@
 """The learned layers: the only part of a model that goes through torch's exporter."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +16,7 @@ from detc.compiler.lowering.int8.quantizer import quantize
 from detc.compiler.lowering.nodes import array_of, attributes_of
 from detc.compiler.lowering.precision import assign_types
 from detc.compiler.planning.plan import Plan
-
-log = logging.getLogger(__name__)
+from detc.runtime.progress import announce
 
 
 class _Layers(nn.Module):
@@ -38,7 +36,7 @@ def run_layers(
     op: Ops, plan: Plan, module: Any, call: Callable[..., Any], *inputs: Value
 ) -> list[Value]:
     """Adds `call(module, *inputs)` to the graph, in the plan's precision."""
-    log.info(f"Exporting `{op.current_step}`")
+    announce(f"Exporting `{op.current_step}`")
     graph = export(op.current_step, _Layers(module, call).eval(), inputs)
     precision, is_head = plan.spec["export.precision"], module is not plan.model.backbone
     if plan.observed is not None:

@@ -6,7 +6,8 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from detc.compiler.packaging.bundle import Bundle, labels
-from detc.runtime import contract, metadata
+from detc.runtime import metadata
+from detc.runtime.contract import LIMITS_HIT
 from detc.runtime.errors import DetcError
 from detc.runtime.metadata import Metadata
 from detc.runtime.stored import StoredModel, parse_onnx
@@ -39,21 +40,24 @@ def bundle(model: StoredModel, name: str) -> Bundle:
 
 
 def _problems(model: StoredModel) -> Iterator[str]:
-    about, form = model.metadata, model.metadata.input
+    about = model.metadata
+    input_format = about.input
     if model.library:
         yield "DeepStream builds its own engine: package the ONNX file"
     if about.outputs != "deepstream":
         yield "DeepStream reads other outputs: compile with `export { outputs = deepstream }`"
     if about.target not in ("portable", "tensorrt"):
         yield f"DeepStream runs TensorRT, and this model's `target` is {about.target}"
-    if form.any_size:
+    if about.output_tensors[-1].name != LIMITS_HIT:
+        yield "this copy is packaged for DeepStream already: package the original"
+    if input_format.any_size:
         yield "DeepStream feeds one size: give `input` a `height` and `width`"
-    if form.dtype != "float32" or form.channels not in (1, 3):
+    if input_format.dtype != "float32" or input_format.channels not in (1, 3):
         yield "DeepStream feeds float32 with 1 or 3 channels: change `input`"
 
 
 def _config(about: Metadata, rows: int) -> str:
-    form = about.input
+    input_format = about.input
     groups: dict[str, dict[str, object]] = {
         "property": {
             "gie-unique-id": 1,
@@ -61,14 +65,17 @@ def _config(about: Metadata, rows: int) -> str:
             "onnx-file": "model.onnx",
             "labelfile-path": "labels.txt",
             "num-detected-classes": len(about.class_names),
-            "batch-size": form.batch,
+            "batch-size": input_format.batch,
             # With its fp16 mode, TensorRT would be free to round the boxes too.
             "network-mode": _INT8 if about.precision == "int8" else _FP32,
             **({"strongly-typed": 1} if about.precision == "fp16" else {}),
-            "infer-dims": ";".join(map(str, form.shape[1:])),
-            "network-input-order": int(form.layout == "nhwc"),
-            "model-color-format": _GREY if form.channels == 1 else _COLORS[form.color],
-            "net-scale-factor": form.white / 255,  # the graph does the rest of the normalising
+            "infer-dims": ";".join(map(str, input_format.shape[1:])),
+            "network-input-order": int(input_format.layout == "nhwc"),
+            "model-color-format": _GREY
+            if input_format.channels == 1
+            else _COLORS[input_format.color],
+            "net-scale-factor": input_format.white
+            / 255,  # the graph does the rest of the normalising
             "maintain-aspect-ratio": 1,
             "symmetric-padding": 0,
             "cluster-mode": _NO_CLUSTERING,
@@ -85,11 +92,12 @@ def _config(about: Metadata, rows: int) -> str:
 
 def _four_outputs(stored: StoredModel) -> bytes:
     model = ir.from_proto(parse_onnx(stored.data, "the model"))
-    assert model.graph.outputs.pop().name == contract.LIMITS_HIT
+    kept = [tensor for tensor in stored.metadata.output_tensors if tensor.name != LIMITS_HIT]
+    for output in list(model.graph.outputs):
+        if output.name == LIMITS_HIT:
+            model.graph.outputs.remove(output)
     common.RemoveUnusedNodesPass()(model)
-    about = stored.metadata.model_copy(
-        update={"output_tensors": stored.metadata.output_tensors[:-1]}
-    )
+    about = stored.metadata.model_copy(update={"output_tensors": tuple(kept)})
     model.metadata_props[metadata.KEY] = about.model_dump_json()
     data: bytes = ir.to_proto(model).SerializeToString(deterministic=True)
     return data

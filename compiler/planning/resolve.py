@@ -1,7 +1,5 @@
 """Spec and model to plan."""
 
-import logging
-
 import torch
 from torch import nn
 
@@ -17,12 +15,11 @@ from detc.compiler.spec.cautions import cautions
 from detc.compiler.spec.rules import OPTIONAL_STEPS, lacks, unfit_heads
 from detc.compiler.spec.spec import Spec
 from detc.compiler.targets.catalog import release
-
-log = logging.getLogger(__name__)
+from detc.runtime.progress import announce
 
 
 def resolve(written: Spec, loaded: Loaded) -> Plan:
-    log.info("Planning")
+    announce("Planning")
     model, family = loaded.model, family_of(loaded.model)
     _check_steps(written, family.steps(model), type(model).__name__)
     _check_weights(written, model)

@@ -113,15 +113,17 @@ def _bad_value(key: str, entry: Entry) -> Diagnostic:
         hint = suggest(str(entry.value), choices)
     else:
         hint = f"expected {vocabulary.expectation(key).description}"
-    hint += "; write decimals with a point" * has_decimal_comma(entry.span)
+    if has_decimal_comma(entry.span):
+        hint += "; write decimals with a point"
     shown = entry.span.text if len(entry.span.text) < 40 and "\n" not in entry.span.text else None
     message = f"`{name}` cannot be `{shown}`" if shown else f"`{name}` cannot take this value"
     return Diagnostic(message, entry.span, hint)
 
 
 def _abridged(found: list[Diagnostic]) -> list[Diagnostic]:
-    rest = len(found) - _MAX_SHOWN
-    return found[:_MAX_SHOWN] + [Diagnostic(f"and {rest} more errors")] * (rest > 0)
+    if len(found) <= _MAX_SHOWN:
+        return found
+    return [*found[:_MAX_SHOWN], Diagnostic(f"and {len(found) - _MAX_SHOWN} more errors")]
 
 
 def _position(diagnostic: Diagnostic) -> tuple[str, int]:

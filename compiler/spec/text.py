@@ -29,6 +29,8 @@ def read_class_names(path: Path) -> list[str]:
     if "" in names:
         line = names.index("") + 1
         raise DetcError(f"line {line} of {path} is empty: each line must name one class")
+    if any("\0" in name for name in names):
+        raise DetcError(f"{path} is not text: is it the right file?")
     quoted = [_QUOTED.fullmatch(name) for name in names]
     if all(quoted):  # pasted from a list in code
         return [match[1] for match in quoted if match]

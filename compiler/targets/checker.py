@@ -42,29 +42,33 @@ def check_target(model: ir.Model, release: Release) -> list[Blocker]:
 
 def check(model: ir.Model, against: Sequence[Rule]) -> list[Blocker]:
     """Every blocker at once, with the nodes that share a reason grouped under it."""
-    places: dict[str, dict[str, None]] = defaultdict(dict)
+    places: dict[str, list[str]] = defaultdict(list)
     sources: dict[str, str] = {}
     nodes = _nodes(model)
+    values = [(value.name or "", value) for value in model.graph.inputs]
+    values += [(name, value) for name, node in nodes for value in node.outputs if value.name]
     for rule in against:
-        for reason, place in _objections(model, nodes, rule):
+        for reason in rule.against_model(model):
             sources.setdefault(reason, rule.source)
-            places[reason] |= {place: None} if place else {}
-    return [Blocker(reason, sources[reason], tuple(names)) for reason, names in places.items()]
+        for reason, place in _objections(rule, nodes, values):
+            sources.setdefault(reason, rule.source)
+            places[reason].append(place)
+    return [
+        Blocker(reason, source, tuple(dict.fromkeys(places[reason])))
+        for reason, source in sources.items()
+    ]
 
 
 def _objections(
-    model: ir.Model, nodes: list[tuple[str, ir.Node]], rule: Rule
+    rule: Rule, nodes: list[tuple[str, ir.Node]], values: list[tuple[str, ir.Value]]
 ) -> Iterator[tuple[str, str]]:
-    yield from ((reason, "") for reason in rule.against_model(model))
+    """Each reason, with the name of the node that it concerns."""
     for name, node in nodes:
         for reason in rule.against_node(node):
             yield reason, name
-    if type(rule).against_value is not Rule.against_value:
-        values = [(value.name or "", value) for value in model.graph.inputs]
-        values += [(name, value) for name, node in nodes for value in node.outputs if value.name]
-        yield from (
-            (reason, name) for name, value in values for reason in rule.against_value(value)
-        )
+    for name, value in values:
+        for reason in rule.against_value(value):
+            yield reason, name
 
 
 def _nodes(model: ir.Model) -> list[tuple[str, ir.Node]]:

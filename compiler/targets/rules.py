@@ -188,7 +188,9 @@ class NarrowIntegers(Rule):
     """int64 constants are clamped to int32. That is harmless only as the bounds of a Slice."""
 
     def against_node(self, node: ir.Node) -> Reasons:
-        for value in node.inputs if node.op_type != "Slice" else ():
+        if node.op_type == "Slice":
+            return
+        for value in node.inputs:
             if value is not None and value.const_value and str(value.dtype) == "INT64":
                 array = value.const_value.numpy()
                 if (array != array.astype("int32")).any():

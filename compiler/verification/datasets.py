@@ -1,24 +1,21 @@
 """Users' COCO files: annotations, and predictions that they saved."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from unicodedata import normalize
 
-import pyjson5
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
-from detc.grammar.source import decode
-from detc.runtime import coco, files
+from detc.compiler.verification.data.json_file import read_json
+from detc.runtime import coco
 from detc.runtime.coco import ImageId
 from detc.runtime.errors import DetcError
 from detc.runtime.files import PathLike
 from detc.runtime.pictures import Picture
 
-T = TypeVar("T")
 Number = Annotated[float, Field(allow_inf_nan=False)]
 # 7 and "7" are one id.
 Id = Annotated[int | str, Field(union_mode="left_to_right")]
@@ -66,7 +63,7 @@ class _AnnotationFile(BaseModel):
 
 class Annotations:
     def __init__(self, path: PathLike) -> None:
-        content = _read(path, TypeAdapter(_AnnotationFile), "COCO annotations")
+        content = read_json(path, TypeAdapter(_AnnotationFile), "COCO annotations")
         self.path, self.categories = path, content.categories
         self.instances = _by_image(content.annotations)
         self._images: dict[str, list[Image]] = defaultdict(list)
@@ -78,9 +75,8 @@ class Annotations:
         found = self._images.get(_key(picture.name), [])
         if len(found) > 1:
             parent = picture.resolve().parent.name
-            found = [
-                i for i in found if PureWindowsPath(i.file_name).parent.name == parent
-            ] or found
+            beside = [i for i in found if PureWindowsPath(i.file_name).parent.name == parent]
+            found = beside or found
         if len(found) > 1:
             raise DetcError(f"{self.path} lists {len(found)} pictures named {picture.name}")
         return found[0] if found else None
@@ -100,7 +96,7 @@ class Annotations:
 
 class Predictions:
     def __init__(self, path: PathLike) -> None:
-        rows = _read(path, TypeAdapter(list[Prediction]), "a list of COCO results")
+        rows = read_json(path, TypeAdapter(list[Prediction]), "a list of COCO results")
         self.path, self._rows = path, _by_image(rows)
         self.box_rounding = _rounding([side for row in rows for side in row.bbox])
         self.score_rounding = _rounding([row.score for row in rows])
@@ -138,34 +134,3 @@ def _by_image(rows: list[Any]) -> dict[ImageId, list[Any]]:
     for row in rows:
         grouped[row.image_id].append(row)
     return dict(grouped)
-
-
-def _parse(text: str) -> object:
-    """JSON5 takes what hand-editing leaves, such as trailing commas. JSON's errors say more."""
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        try:
-            return pyjson5.decode(text)
-        except pyjson5.Json5Exception:
-            raise error from None
-
-
-def _read(path: PathLike, form: TypeAdapter[T], what: str) -> T:
-    try:
-        return form.validate_python(_parse(decode(files.read(path))))
-    except UnicodeError:
-        raise DetcError(f"{path} is not UTF-8 text: is it the right file?") from None
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        curly = error.doc[error.pos : error.pos + 1] in tuple("\u201c\u201d\u201e\u2018")
-        cause = "write straight quotes, not curly ones" if curly else error.msg.lower()
-        raise DetcError(f"{path} is not valid JSON at {place}: {cause}") from None
-    except RecursionError:
-        raise DetcError(f"{path} is not {what}: it nests too deeply") from None
-    except ValidationError as error:
-        detail = error.errors()[0]
-        parts = [f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"][:3]]
-        place = f"`{''.join(parts).lstrip('.')}`" if parts else "its top level"
-        fault = "is missing" if detail["type"] == "missing" else "has the wrong form"
-        raise DetcError(f"{path} is not {what}: {place} {fault}") from None

@@ -1,7 +1,5 @@
 """Adds up the pictures' findings, in constant memory, to a verdict."""
 
-import logging
-
 from detc.compiler.planning.plan import Plan
 from detc.compiler.verification.comparison import Comparison
 from detc.compiler.verification.exhibits import Exhibit, Exhibits
@@ -13,8 +11,8 @@ from detc.compiler.verification.tolerances import Distances, allowance, toleranc
 from detc.compiler.verification.usage import bounds_used
 from detc.runtime.contract import advice
 from detc.runtime.pictures import Pixels
+from detc.runtime.progress import announce
 
-log = logging.getLogger(__name__)
 _PICTURES_KEPT, _PROBLEMS_KEPT = 100, 5
 
 
@@ -111,7 +109,7 @@ class Tally:
             elif share < 1:
                 report.would_pass["mismatch_tolerance"] = min(1, round_up(share))
         if self._suspect and (report.reasons or self._broken):
-            log.info("Looking for the first stage that differs")
+            announce("Looking for the first stage that differs")
             report.divergence = diagnose(self._suspect[1], report.precision)
             if not self._suspect[1].read_taps():
                 report.notes.append(

@@ -1,7 +1,6 @@
 """Runs both sides over a stream of pictures."""
 
 import itertools
-import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,12 +24,11 @@ from detc.compiler.verification.subject import Subject
 from detc.compiler.verification.tally import Tally
 from detc.runtime import contract
 from detc.runtime.detections import canonical, restore, unpack
-from detc.runtime.errors import DetcError
+from detc.runtime.errors import DetcError, UnreadablePicture
 from detc.runtime.inputs import Fitted, Tensors, fit_picture, pack
 from detc.runtime.pictures import Pixels, load_picture
+from detc.runtime.progress import announce
 from detc.runtime.stored import StoredModel
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class _Loaded:
 
 def verify_model(plan: Plan, model: StoredModel, material: Material, backend: str | None) -> Report:
     identity.require_same_contract(plan, model.metadata)
-    log.info("Loading the compiled model")
+    announce("Loading the compiled model")
     with quiet():
         return _Verifier(plan, Subject(model, backend), material).run()
 
@@ -67,12 +65,12 @@ class _Verifier:
         if self._subject.simulated:
             report.notes.append("a GPU's fp16 rounding was simulated after each layer")
         while batch := list(itertools.islice(loaded, self._plan.input.batch)):
-            log.info("Comparing picture %d of %d", report.pictures + 1, len(self._pictures))
+            announce("Comparing picture", report.pictures + 1, len(self._pictures))
             self._compare_batch(batch)
         if report.skipped and not report.pictures:
             raise DetcError(f"none of the pictures could be read, such as {report.skipped[0]}")
         if self._accuracy:
-            log.info("Computing average precision")
+            announce("Computing average precision")
             report.ap = self._accuracy.results()
             if not any(ap.reference for ap in report.ap.values()):
                 report.notes.append("an AP of 0 proves nothing: do the categories fit the classes?")
@@ -88,9 +86,10 @@ class _Verifier:
             try:
                 pixels = load_picture(picture, form.channels)
                 yield _Loaded(name, pixels, fit_picture(pixels, form, "letterbox"))
+            except UnreadablePicture as error:
+                self._report.skipped.append(f"{name}: {error.reason}")
             except DetcError as error:
-                reason = str(error).removeprefix(f"cannot read {name}: ")
-                self._report.skipped.append(f"{name}: {reason}")
+                self._report.skipped.append(f"{name}: {error}")
 
     def _compare_batch(self, batch: list[_Loaded]) -> None:
         feeds = pack([picture.fitted for picture in batch], self._plan.input)

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from detc.compiler.loading import environment
+from detc.runtime import stored
 from support.cases import DEMO, DEMO_PICTURES, ROOT, demo
 from support.commands import detc
 
@@ -84,3 +85,22 @@ def test_a_mismatched_torchvision_gets_one_sentence(here):
 
 def test_the_pair_to_install():
     assert environment._install((2, 11)).endswith('"torch==2.11.*" "torchvision==0.26.*"')
+
+
+def test_a_crash_is_detcs_own_fault_and_says_how_to_report_it(monkeypatch):
+    path = demo().path
+    monkeypatch.setattr(stored, "read_onnx", lambda path: {}["oops"])
+    told = detc("inspect", path, status=70).err
+    assert told.startswith("internal error: KeyError") and "not in your input" in told
+    assert "report it" in told and "`--debug`" in told
+    with pytest.raises(KeyError):
+        detc("inspect", path, "--debug")
+
+
+def test_the_systems_refusal_is_no_crash(here, monkeypatch):
+    def refuse(folder):
+        raise PermissionError(13, "Permission denied", str(folder))
+
+    path = demo().path
+    monkeypatch.setattr(type(here), "iterdir", refuse)
+    assert f"cannot use {here}: permission denied" in detc("run", path, here, status=2).err

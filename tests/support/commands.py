@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from detc.compiler.cli import main
+from detc.compiler.cli.terminal import Status
 
 
 @dataclass
@@ -27,5 +28,5 @@ def detc(*arguments, status=0):
         main(list(map(str, arguments)))
     result = Result(int(stopped.value.code or 0), out.getvalue(), err.getvalue())
     assert status in (None, result.status), result.out + result.err
-    assert "error: unexpected " not in result.err or "-->" in result.err, result.err
+    assert status == Status.CRASHED or result.status != Status.CRASHED, result.err
     return result

@@ -1,7 +1,6 @@
 """Runs the learned layers in float on the user's pictures, and watches what int8 will round."""
 
 import itertools
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,9 +16,9 @@ from detc.compiler.targets.catalog import release
 from detc.runtime.errors import DetcError
 from detc.runtime.inputs import Fitted, fit_picture, pack
 from detc.runtime.pictures import find_pictures, load_picture
+from detc.runtime.progress import announce
 from detc.runtime.runners.ort import CpuRunner
 
-log = logging.getLogger(__name__)
 _MOST_PICTURES = 256
 _KEY = "export.calibration"
 _SAMPLED_PIXELS = 1024
@@ -93,7 +92,7 @@ def _pictures(plan: Plan) -> Iterator[Fitted]:
         paths = list(find_pictures([plan.spec.path(_KEY)]))
         paths = paths[:: -(-len(paths) // _MOST_PICTURES)]
         for number, path in enumerate(paths, 1):
-            log.info("Calibrating on picture %d of %d", number, len(paths))
+            announce("Calibrating on picture", number, len(paths))
             yield fit_picture(load_picture(path, plan.input.channels), plan.input, "letterbox")
     except DetcError as error:
         raise plan.spec.error(_KEY, str(error), "give a folder of readable pictures") from None
