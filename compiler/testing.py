@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from detc.compiler.api import verify
-from detc.compiler.compiled import Compiled
-from detc.compiler.inspection import describe, inspect
-from detc.compiler.verification.report import Report
+from detc.compiler.analysis.inspection import describe, inspect
+from detc.compiler.driver.api import verify
+from detc.compiler.driver.compiled import Compiled
+from detc.compiler.verification.reporting.report import Report
 from detc.runtime import engines, stored
 from detc.runtime.errors import EngineError
 from detc.runtime.files import PathLike

@@ -22,7 +22,7 @@ class DetcWarning(UserWarning):
     """Something that is allowed, but probably not what the user wants."""
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """The gist of another library's error, to quote in one of ours."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()

@@ -38,10 +38,10 @@ def snapshot(request):
 @pytest.fixture(scope="session", autouse=True)
 def shared_exports():
     """torch's exporter is most of a compile, and many specs lead to the same learned layers."""
-    from detc.compiler.loading.state import weights_hash
-    from detc.compiler.lowering import layers
+    from detc.compiler.frontends.pytorch.weights import weights_hash
+    from detc.compiler.lowering import networks
 
-    export, graphs = layers.export, {}
+    export, graphs = networks.export, {}
 
     def remembered(step, module, inputs):
         if sum(weight.numel() for weight in module.parameters()) > 2e6:
@@ -53,7 +53,7 @@ def shared_exports():
         return graphs[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layers, "export", remembered)
+        patch.setattr(networks, "export", remembered)
         yield
 
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from detc.compiler.api import Job
 from detc.compiler.cli import terminal
+from detc.compiler.cli.compiling import start_job
 from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Overrides, SpecPath, Status
-from detc.compiler.errors import SpecError
-from detc.compiler.spec.maxima import MAX_SIDE
+from detc.compiler.common.errors import SpecError
+from detc.compiler.common.maxima import MAX_SIDE
 from detc.grammar.diagnostics import Diagnostic, one_line
 from detc.runtime import files
 from detc.runtime.errors import DetcError
@@ -36,18 +36,16 @@ def init(
     ] = False,
 ) -> None:
     """Work out a checkpoint's architecture, and write a full, commented spec for it."""
-    from detc.compiler.loading.environment import require_torch
+    from detc.compiler.frontends.catalog import frontend_to_draft
+    from detc.compiler.frontends.interface import MARK, DraftRequest
 
     output = output or Path(f"{PurePosixPath(checkpoint).stem}.det")
     if output.exists():
         raise DetcError(f"{output} exists already: remove it, or choose another name with `-o`")
     files.require_writable(output)
+    request = DraftRequest(checkpoint, output, (height, width), weights_key, trust_pickle)
     with showing_progress():
-        require_torch()
-        from detc.compiler.drafting import MARK, draft_spec
-
-        size = (height, width)
-        text = draft_spec(checkpoint, output, size, key=weights_key, trust_pickle=trust_pickle)
+        text = frontend_to_draft(checkpoint).draft(request)
     files.write_atomically(output, text.encode())
     terminal.say(f"wrote {output}: read the lines marked {MARK} then run `detc compile {output}`")
 
@@ -87,8 +85,8 @@ def _has_errors(diagnostics: list[Diagnostic]) -> bool:
 
 
 def _diagnostics(path: Path, overrides: list[str]) -> list[Diagnostic]:
+    from detc.compiler.driver.checking import read_spec
     from detc.compiler.spec.cautions import cautions
-    from detc.compiler.spec.reading import read_spec
 
     try:
         return cautions(read_spec(path, overrides))
@@ -135,12 +133,24 @@ def _format(path: Path, only_check: bool) -> Status:
     return Status.FAILED if only_check else Status.DONE
 
 
-def explain(spec: SpecPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """Show every resolved value with its origin, and the shapes that each step gives."""
-    job = Job(spec, overrides=overrides or [], warn=terminal.complain)
+def explain(
+    spec: SpecPath,
+    overrides: Overrides = None,
+    graph: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the fp32 model with one call for each step."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each resolved value with its origin, the program, and each step's shapes."""
+    job = start_job(spec, overrides)
+    if graph:
+        files.require_writable(graph, job.files())
     with showing_progress():
-        plan = job.plan()
-        from detc.compiler import explanation, pipeline
+        translation = job.translation  # first, since it checks that torch can be imported
+        from detc.compiler.driver import explanation
 
-        found = explanation.explain(plan, pipeline.lower_plan(plan))
+        found = explanation.explain(translation, graph)
     terminal.report(found, as_json=as_json)
+    if graph:
+        terminal.complain(f"wrote {graph}")

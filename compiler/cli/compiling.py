@@ -1,22 +1,32 @@
 """The `compile` and `verify` commands."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from detc.compiler.api import Job
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Backend, Overrides, SpecPath, Status
-from detc.compiler.verification.report import Report
+from detc.compiler.verification.reporting.report import Report
 from detc.runtime import files
+
+if TYPE_CHECKING:
+    from detc.compiler.driver.job import Job
 
 Images = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Pictures to verify on, in place of the spec's.")
 ]
 
 _STATUS = {"verified": Status.DONE, "failed": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
+
+
+def start_job(spec: Path, overrides: list[str] | None) -> Job:
+    from detc.compiler.driver.job import Job
+
+    return Job(spec, overrides=overrides or [], warn=terminal.complain)
 
 
 def compile(
@@ -33,20 +43,23 @@ def compile(
     as_json: AsJson = False,
 ) -> None:
     """Compile a spec to one static ONNX file."""
-    job = Job(spec, overrides=overrides or [], warn=terminal.complain)
+    job = start_job(spec, overrides)
     output = output or Path(f"{spec.stem}.onnx")
     files.require_writable(output, job.files())
-    material = job.material(images) if then_verify or images else None
+    dataset = job.dataset(images) if then_verify or images else None
     with showing_progress():
         compiled = job.compile()
         compiled.save(output)
     if not as_json:
-        size = f"{output.stat().st_size / 1e6:.1f} MB"
-        terminal.say(f"wrote {output} ({size}): static, and legal for {job.plan().target}")
+        from detc.compiler.targets.catalog import release
+
+        export, size = job.spec.settings.export, f"{output.stat().st_size / 1e6:.1f} MB"
+        target = release(export.target, export.version)
+        terminal.say(f"wrote {output} ({size}): static, and legal for {target}")
     report = None
-    if material is not None:
+    if dataset is not None:
         with showing_progress():
-            report = job.verify(compiled, material, None)
+            report = job.verify(compiled, dataset, None)
     if as_json:
         terminal.say_json(
             {"model": str(output), "verify": None if report is None else report.to_dict()}
@@ -80,13 +93,13 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Compare a compiled model's detections with torchvision's."""
-    job = Job(spec, overrides=overrides or [], warn=terminal.complain)
-    material = job.material(images, annotations, predictions)
+    job = start_job(spec, overrides)
+    dataset = job.dataset(images, annotations, predictions)
     if page:
-        inputs = [*job.files(), model, annotations, predictions, *material.pictures]
+        inputs = [*job.files(), model, annotations, predictions, *dataset.pictures]
         files.require_writable(page, inputs)
     with showing_progress():
-        report = job.verify(model, material, backend)
+        report = job.verify(model, dataset, backend)
     terminal.report(report, as_json=as_json)
     if page:
         files.write_atomically(page, report.to_html().encode())

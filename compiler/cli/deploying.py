@@ -50,7 +50,7 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show a model's inputs and outputs, and everything that a target would refuse."""
-    from detc.compiler import inspection
+    from detc.compiler.analysis import inspection
     from detc.runtime.stored import read_onnx
 
     found = inspection.inspect(read_onnx(model), target, version)
@@ -100,7 +100,7 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's latency, throughput and memory, and its time by step."""
-    from detc.compiler import benchmark
+    from detc.compiler.analysis import benchmark
     from detc.runtime.stored import read_model
 
     with showing_progress():

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from detc.compiler.cli.terminal import Status
-from detc.compiler.errors import DiagnosticError, TargetError
+from detc.compiler.common.errors import DiagnosticError, TargetError
 from detc.runtime.errors import DetcError, EngineError, first_line
 
 

@@ -15,7 +15,7 @@ import typer
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Backend, Status
-from detc.compiler.verification.report import count
+from detc.compiler.verification.reporting.report import count
 from detc.runtime import contract, files
 from detc.runtime.errors import DetcError
 from detc.runtime.progress import announce

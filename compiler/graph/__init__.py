@@ -1,4 +1,4 @@
-"""A typed, strict face on onnxscript's graph builder: the notation that the ops are written in."""
+"""A typed, strict face on onnxscript's builder: the notation of ops, steps and passes."""
 
 from detc.compiler.graph.builder import Ops
 from detc.compiler.graph.value import BOOL, FLOAT, FLOAT16, INT32, INT64, UINT8, Value

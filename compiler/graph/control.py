@@ -1,6 +1,9 @@
 """Repeated work: a Loop where the target gains from one, and otherwise unrolled."""
 
+import math
 from collections.abc import Callable, Sequence
+
+import onnx_ir as ir
 
 from detc.compiler.graph.builder import Ops
 from detc.compiler.graph.value import FLOAT, Value
@@ -11,17 +14,13 @@ State = Sequence[Value]
 Body = Callable[[Value, State], tuple[State, Value]]
 
 
-def has_loops(op: Ops) -> bool:
-    return op.lowering.loops and op.allows("Loop")
-
-
 def repeat(op: Ops, trips: int, state: State, body: Body) -> State:
     """Runs `body(trip, state)`, which gives the next state, and where more trips could matter.
 
     A Loop stops once that is zero everywhere. Unrolled trips all run, so the late ones must be
     harmless. The first trip is always unrolled, since a constant state makes it a cheaper one.
     """
-    looped = trips > 2 and has_loops(op)
+    looped = trips > 2 and op.choices.loops
     for trip in range(1 if looped else trips):
         state, pending = body(op.constant(trip), state)
     if not looped:
@@ -29,7 +28,7 @@ def repeat(op: Ops, trips: int, state: State, body: Body) -> State:
     head = [op.constant(trips - 1), _any(op, pending)]
     with op.subgraph([*head, *state]) as (graph, (counter, _, *carried)):
         results, pending = body(counter + 1, carried)
-        graph.outputs.extend(_own(op, value).inner for value in (_any(op, pending), *results))
+        _give(op, graph, _any(op, pending), *results)
     shapes = [(value.dtype, value.shape) for value in state]
     return op.declare("Loop", [*head, *state], {"body": graph}, shapes)
 
@@ -37,8 +36,8 @@ def repeat(op: Ops, trips: int, state: State, body: Body) -> State:
 def in_chunks(op: Ops, chunk: int, rows: Sequence[Value], body: Callable[..., Value]) -> Value:
     """`body(*rows)`, computed on at most `chunk` rows at a time to bound its memory."""
     total = rows[0].shape[0]
-    if chunk >= total or not has_loops(op):
-        chunk = max(chunk, -(-total // _MOST_UNROLLED))
+    if chunk >= total or not op.choices.loops:
+        chunk = max(chunk, math.ceil(total / _MOST_UNROLLED))
         starts = range(0, total, chunk)
         parts = [body(*(value[start : start + chunk] for value in rows)) for start in starts]
         return op.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
@@ -47,7 +46,7 @@ def in_chunks(op: Ops, chunk: int, rows: Sequence[Value], body: Callable[..., Va
     head = [op.constant(total // chunk), op.constant(True)]
     with op.subgraph(head) as (graph, (counter, go_on)):
         part = body(*(op.Gather(stack, counter) for stack in stacks))
-        graph.outputs.extend([_own(op, go_on).inner, part.inner])
+        _give(op, graph, go_on, part)
     shape = (part.dtype, (total // chunk, *part.shape))
     return op.declare("Loop", head, {"body": graph}, [shape])[0].reshape(total, *part.shape[1:])
 
@@ -62,10 +61,10 @@ def while_needed(op: Ops, needed: Value, body: Callable[[Value], State]) -> Stat
     with op.subgraph(head) as (graph, (counter, _)):
         results = body(counter)
         shapes = [(result.dtype, (needed.size, *result.shape)) for result in results]
-        graph.outputs.append(op.Gather(following, counter).inner)
+        _give(op, graph, op.Gather(following, counter))
         for result, (dtype, shape) in zip(results, shapes, strict=True):
             stack = op.carried(graph, dtype, shape)
-            graph.outputs.append(op.ScatterND(stack, counter.reshape(1, 1), result[None]).inner)
+            _give(op, graph, op.ScatterND(stack, counter.reshape(1, 1), result[None]))
     zeros = [op.Expand(op.constant(0, dtype), list(shape)) for dtype, shape in shapes]
     return op.declare("Loop", [*head, *zeros], {"body": graph}, shapes)
 
@@ -74,7 +73,7 @@ def redo_if(op: Ops, needed: Value, first: State, body: Callable[[], State]) -> 
     """`first`, or `body()` if any of `needed` holds: a Loop of one trip or none."""
     head = [op.constant(1), _any(op, needed.to(FLOAT))]
     with op.subgraph([*head, *first]) as (graph, (_, go_on, *_)):
-        graph.outputs.extend(op.Identity(value).inner for value in (go_on, *body()))
+        _give(op, graph, go_on, *body())
     shapes = [(value.dtype, value.shape) for value in first]
     return op.declare("Loop", [*head, *first], {"body": graph}, shapes)
 
@@ -83,6 +82,6 @@ def _any(op: Ops, pending: Value) -> Value:
     return op.ReduceMax(pending, keepdims=0) > 0.0
 
 
-def _own(op: Ops, value: Value) -> Value:
-    """A body's outputs must be made by its own nodes."""
-    return value if value.inner.producer() is not None else op.Identity(value)
+def _give(op: Ops, body: ir.Graph, *results: Value) -> None:
+    for result in results:
+        body.outputs.append(op.own(result).inner)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -21,6 +20,10 @@ FLOAT, FLOAT16 = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
 Operand: TypeAlias = "Value | float | NDArray[Any]"
 Index: TypeAlias = int | slice | EllipsisType | None
+
+
+class Traced:
+    """A dataclass that a function may return: the Values in it become the function's results."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +52,6 @@ class Value:
         tensor = self.inner.const_value
         return None if tensor is None else tensor.numpy()
 
-    def made_from(self, op_type: str) -> Value | None:
-        """The first input of the node that made this, if it is of that type."""
-        node = self.inner.producer()
-        source = node.inputs[0] if node is not None and node.op_type == op_type else None
-        return None if source is None else Value(self.op, source)
-
     def to(self, dtype: ir.DataType) -> Value:
         return self if dtype == self.dtype else self.op.Cast(self, to=int(dtype))
 
@@ -64,17 +61,7 @@ class Value:
         return self if dims == self.shape else self.op.Reshape(self, np.array(dims, np.int64))
 
     def transpose(self, *axes: int) -> Value:
-        """Two in a row become one, or none."""
-        source, order = self.untransposed()
-        axes = tuple(order[axis] for axis in axes)
-        return source if list(axes) == sorted(axes) else self.op.Transpose(source, perm=list(axes))
-
-    def untransposed(self) -> tuple[Value, Sequence[int]]:
-        """What this is a transpose of, and in which order of its axes."""
-        node, source = self.inner.producer(), self.made_from("Transpose")
-        if node is None or source is None:
-            return self, range(len(self.shape))
-        return source, node.attributes.get_ints("perm", range(len(self.shape))[::-1])
+        return self.op.Transpose(self, perm=list(axes))
 
     def sum(self, axis: int) -> Value:
         """Keeps the axis, as `max` and `min` do."""
@@ -90,10 +77,11 @@ class Value:
         for position, item in enumerate(taken):
             axis = position - len(taken) if ... in taken[:position] else position
             if isinstance(item, int):
-                item = slice(item, item + 1 or None)
+                item = slice(item, None if item == -1 else item + 1)
             if isinstance(item, slice):
                 value = value._slice(axis, item)
-        return value.reshape(*np.broadcast_to(0, self.shape)[tuple(items)].shape)
+        placeholder = np.broadcast_to(0, self.shape)  # NumPy knows which axes come and go
+        return value.reshape(*placeholder[tuple(items)].shape)
 
     def _slice(self, axis: int, part: slice) -> Value:
         start, stop, step = part.indices(self.shape[axis])

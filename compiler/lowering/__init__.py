@@ -1,1 +1,1 @@
-"""A plan to a graph: pre-processing, the learned layers, a family's head, and the outputs."""
+"""A `Program` to an fp32 model that calls one onnxscript function for each step."""

@@ -1,61 +1,73 @@
 """torch's ONNX exporter, made quiet, and its result made plain."""
 
 import io
-from contextlib import AbstractContextManager, nullcontext, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from typing import Any
-from unittest import mock
 
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common
 from onnxscript import optimizer
-from torch import nn
 
-from detc.compiler.graph import Value, opsets
-from detc.compiler.graph.builder import BuildError
-from detc.compiler.lowering.fusion import fold_into_convolutions
+from detc.compiler.graph import Value
+from detc.compiler.graph.builder import OPSET
+from detc.compiler.graph.errors import BuildError
 from detc.runtime.errors import first_line
 
 
-def export(step: str, layers: nn.Module, inputs: tuple[Value, ...]) -> ir.Graph:
+def export(step: str, module: Callable[..., object], inputs: Sequence[Value]) -> ir.Graph:
     examples = tuple(torch.empty(value.shape) for value in inputs)
-    try:
-        # On failure the exporter prints whole graphs. Its optimiser drops "small" constants.
-        with (
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-            torch.no_grad(),
-            _one_registry(),
-        ):
-            program = torch.onnx.export(
-                layers, examples, dynamo=True, opset_version=opsets.WRITTEN, optimize=False
-            )
-    except Exception as error:
-        cause: BaseException = error
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        raise BuildError(step, f"torch cannot export it: {first_line(cause)}") from error
-    assert program is not None
-    model: ir.Model = program.model
+    model = _exported(step, module, examples)
     common.InlinePass()(model)
+    # The exporter computes shapes with nodes, and these must become numbers.
     optimizer.fold_constants(model, onnx_shape_inference=True, input_size_limit=1 << 24)
-    common.RemoveUnusedNodesPass()(model)
-    fold_into_convolutions(model.graph)
     common.RemoveUnusedNodesPass()(model)
     return model.graph
 
 
-def _one_registry() -> AbstractContextManager[object]:
-    """Half of a small export goes into rebuilding torch's table of ops, which never changes."""
-    try:
-        from torch.onnx._internal.exporter._registration import ONNXRegistry
+def _exported(step: str, module: Any, examples: tuple[torch.Tensor, ...]) -> ir.Model:
+    # On failure the exporter prints whole graphs.
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        try:
+            with torch.no_grad(), _one_registry():
+                # Its optimiser drops "small" constants.
+                program: Any = torch.onnx.export(
+                    module, examples, dynamo=True, opset_version=OPSET, optimize=False
+                )
+        except Exception as error:
+            reason = first_line(_root_cause(error))
+            raise BuildError(step, f"torch cannot export it: {reason}") from error
+    model: ir.Model = program.model
+    return model
 
-        return mock.patch.object(ONNXRegistry, "from_torchlib", _remembered(ONNXRegistry))
-    except (ImportError, AttributeError):  # it is private, and without it an export is only slower
-        return nullcontext()
+
+def _root_cause(error: BaseException) -> BaseException:
+    return error if error.__cause__ is None else _root_cause(error.__cause__)
+
+
+@contextmanager
+def _one_registry() -> Iterator[None]:
+    """Half of a small export goes into rebuilding torch's table of ops, which never changes."""
+    if (found := _registry_builder()) is None:
+        yield
+        return
+    registry, original, remembered = found
+    registry.from_torchlib = remembered
+    try:
+        yield
+    finally:
+        registry.from_torchlib = original
 
 
 @cache
-def _remembered(registry: Any) -> object:
-    return staticmethod(cache(registry.from_torchlib))
+def _registry_builder() -> tuple[Any, object, object] | None:
+    """torch's class, the method that builds the table, and one that builds it just once."""
+    try:
+        from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+        original = vars(ONNXRegistry)["from_torchlib"]
+    except (ImportError, KeyError):  # it is private, and without it an export is only slower
+        return None
+    return ONNXRegistry, original, staticmethod(cache(ONNXRegistry.from_torchlib))

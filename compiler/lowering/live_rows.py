@@ -1,24 +1,26 @@
 """Runs a head on the detections: with a Loop, only on as many as the pictures have."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 from detc.compiler.graph import FLOAT, Ops, Value
-from detc.compiler.graph.control import has_loops, while_needed
-from detc.compiler.lowering.stages import Detections, Scene
-from detc.compiler.ops.select import extend
+from detc.compiler.graph.control import while_needed
+from detc.compiler.lowering.context import Context
+from detc.compiler.lowering.data import Detections
+from detc.compiler.ops.select import DEAD, extend
 from detc.runtime.contract import Limit
 
-Head = Callable[[Scene, Value, Value], list[Value]]
+Head = Callable[[Context, Value, Value], list[Value]]
 """[B,N,4] boxes and [B,N] classes -> [B,N,...] results."""
 _ROWS_PER_TRIP = 8
 
 
-def on_detections(op: Ops, scene: Scene, found: Detections, head: Head) -> list[Value]:
-    batch, rows = found.alive.shape
-    if not has_loops(op) or rows <= _ROWS_PER_TRIP:
-        return head(scene, found.boxes, found.classes)
-    trips = -(-rows // _ROWS_PER_TRIP)
+def on_detections(op: Ops, context: Context, found: Detections, head: Head) -> list[Value]:
+    batch, rows = found.scores.shape
+    if not op.choices.loops or rows <= _ROWS_PER_TRIP:
+        return head(context, found.boxes, found.classes)
+    trips = math.ceil(rows / _ROWS_PER_TRIP)
 
     def by_trip(value: Value) -> Value:
         return extend(op, value, trips * _ROWS_PER_TRIP).reshape(batch, trips, -1, *value.shape[2:])
@@ -27,15 +29,15 @@ def on_detections(op: Ops, scene: Scene, found: Detections, head: Head) -> list[
     limits: list[Limit] = []
 
     def trip(index: Value) -> list[Value]:
-        inner = replace(scene, limits={})
+        inner = replace(context, limits={})
         results = head(inner, op.Gather(boxes, index, axis=1), op.Gather(classes, index, axis=1))
         limits.extend(inner.limits)
         return [*(hit.to(FLOAT) for hit in inner.limits.values()), *results]
 
-    needed = by_trip(found.alive.to(FLOAT))[:, :, 0].max(0)[0] > 0
-    stacks = while_needed(op, needed, trip)
+    first_of_each_trip = by_trip((found.scores > DEAD).to(FLOAT))[:, :, 0]
+    stacks = while_needed(op, first_of_each_trip.max(0)[0] > 0, trip)
     for limit, hits in zip(limits, stacks, strict=False):
-        scene.flag(limit, hits.max(0)[0] > 0)
+        context.flag(limit, hits.max(0)[0] > 0)
     return [_by_picture(stack)[:, :rows] for stack in stacks[len(limits) :]]
 
 

@@ -1,61 +1,71 @@
-"""The whole graph, stage by stage."""
+"""The model as a short graph of calls."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
-from torch import Tensor
 
-from detc.compiler.errors import SpecError, TargetError
-from detc.compiler.graph import Ops
-from detc.compiler.graph.builder import TAPS, BuildError, PastLimit
-from detc.compiler.lowering.layers import run_layers
-from detc.compiler.lowering.outputs import add_outputs
-from detc.compiler.lowering.preprocess import preprocess
-from detc.compiler.planning.plan import Plan
-from detc.compiler.planning.probe import named_features
+from detc.compiler.common import taps
+from detc.compiler.graph import Ops, Value
+from detc.compiler.graph.builder import empty_model
+from detc.compiler.lowering import detect, heads, instances, outputs, pictures, proposing, scoring
+from detc.compiler.lowering.context import Context
+from detc.compiler.program import Program, Step, networks, postprocess, preprocess, proposals
+from detc.compiler.targets.catalog import release
 
+Lowering = Callable[[Ops, Context, Any, Any], Any]
+"""From a step, and the data that it takes, to the data that it gives."""
 
-def lower(plan: Plan) -> ir.Model:
-    export = plan.spec.settings.export
-    op = Ops(plan.target, export.opset, export.forbid)
-    build(op, plan)
-    return finish(op)
-
-
-def build(op: Ops, plan: Plan) -> None:
-    try:
-        _stages(op, plan)
-    except BuildError as error:
-        message = f"`{error.step}` cannot be lowered: {error.reason}"
-        key = "export.opset" if "needs opset" in error.reason else error.step
-        kind = SpecError if isinstance(error, PastLimit) else TargetError
-        raise kind(plan.spec.problem(key, message, error.hint)) from error
-
-
-def _stages(op: Ops, plan: Plan) -> None:
-    canvas, scene = preprocess(op, plan)
-    with op.step("model.backbone"):
-        features = run_layers(op, plan, plan.model.backbone, _features, canvas)
-        scene.features = dict(zip(plan.shapes.features, features, strict=True))
-        # A later ReLU could swallow a NaN, so the heads' own checks are not enough.
-        for name, value in zip(scene.features, scene.checked(op, *features), strict=True):
-            op.tap(f"features.{name}", value)
-    found = plan.family.lower(op, plan, scene)
-    with op.step("export.outputs"):
-        add_outputs(op, plan, scene, found)
-
-
-def _features(backbone: Any, canvas: Tensor) -> list[Tensor]:
-    return list(named_features(backbone(canvas)).values())
+LOWERINGS: dict[type[Step], Lowering] = {
+    preprocess.Input: pictures.convert,
+    preprocess.Crop: pictures.crop,
+    preprocess.Resize: pictures.resize,
+    preprocess.Normalize: pictures.normalize,
+    preprocess.Pad: pictures.pad,
+    networks.Backbone: heads.backbone,
+    networks.DenseHead: heads.dense_head,
+    networks.ProposalHead: heads.proposal_head,
+    networks.BoxPool: heads.box_pool,
+    networks.BoxHead: heads.box_head,
+    networks.MaskHead: instances.mask_head,
+    networks.KeypointHead: instances.keypoint_head,
+    proposals.ProposalTop: proposing.top,
+    proposals.ProposalThreshold: proposing.threshold,
+    proposals.ProposalNms: proposing.suppress,
+    proposals.ProposalLimit: proposing.limit,
+    postprocess.SoftmaxScores: scoring.softmax_scores,
+    postprocess.TopOfLevel: scoring.top_of_level,
+    postprocess.TopOfClass: scoring.top_of_class,
+    postprocess.Threshold: scoring.threshold,
+    postprocess.Only: scoring.only,
+    postprocess.Nms: detect.suppress,
+    postprocess.Limit: detect.limit,
+    postprocess.Restore: outputs.restore,
+    postprocess.Masks: outputs.masks,
+    postprocess.Outputs: outputs.tensors,
+}
 
 
-def finish(op: Ops) -> ir.Model:
-    """The builder's graph as a model with no dead node, in the oldest file format that holds it."""
-    version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", op.opset)])
-    model = ir.Model(op.graph, ir_version=version, producer_name="detc")
-    common.RemoveUnusedNodesPass()(model)
-    model.metadata_props[TAPS] = json.dumps(op.taps())
-    return model
+def lower(program: Program) -> ir.Model:
+    export = program.export
+    target = release(export.target, export.version).without(export.forbid)
+    op = Ops(empty_model(), target.choices)
+    context = Context.start(op, program)
+    data: Any = pictures.inputs(op, program.input)
+    for step in program.steps:
+        data = context.call(op, step.place.key, partial(_lower_step, op, context, step, data))
+    for name, value in data.items():
+        op.output(name, value)
+    common.RemoveUnusedNodesPass()(op.model)
+    tapped = {tap: value.inner.name for tap, value in context.taps.items()}
+    op.model.metadata_props[taps.KEY] = json.dumps(tapped)
+    return op.model
+
+
+def _lower_step(op: Ops, context: Context, step: Step, data: Any) -> Any:
+    result = LOWERINGS[type(step)](op, context, step, data)
+    # A step that has nothing to do at this size still keeps its call.
+    return op.own(result) if isinstance(result, Value) else result

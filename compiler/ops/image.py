@@ -9,10 +9,10 @@ from detc.compiler.ops.select import take
 from detc.runtime.metadata import InputFormat, Region
 
 
-def convert(op: Ops, images: Value, form: InputFormat) -> Value:
+def convert(op: Ops, images: Value, input_format: InputFormat) -> Value:
     """The input in any layout -> [B,H,W,C]. It stays uint8 for as long as the target lets it."""
-    pictures = images if op.allows("Gather", images.dtype.name) else images.to(FLOAT)
-    return pictures.transpose(0, 2, 3, 1) if form.layout == "nchw" else pictures
+    pictures = images if op.choices.moves_bytes else images.to(FLOAT)
+    return pictures.transpose(0, 2, 3, 1) if input_format.layout == "nchw" else pictures
 
 
 def crop(op: Ops, pictures: Value, region: Region) -> Value:
@@ -21,13 +21,18 @@ def crop(op: Ops, pictures: Value, region: Region) -> Value:
 
 
 def normalize(
-    op: Ops, pictures: Value, form: InputFormat, *, mean: Sequence[float], std: Sequence[float]
+    op: Ops,
+    pictures: Value,
+    input_format: InputFormat,
+    *,
+    mean: Sequence[float],
+    std: Sequence[float],
 ) -> Value:
     """The input's range and channel order -> the model's."""
     planes = pictures.transpose(0, 3, 1, 2).to(FLOAT)
-    if form.color == "bgr":
-        planes = op.Gather(planes, op.constant(form.channel_order, op.index_type), axis=1)
-    spread, centre = (np.reshape(values, (-1, 1, 1)) * form.white for values in (std, mean))
+    if input_format.color == "bgr":
+        planes = op.Gather(planes, op.constant(input_format.channel_order, op.index_type), axis=1)
+    spread, centre = (np.reshape(values, (-1, 1, 1)) * input_format.white for values in (std, mean))
     planes = planes - centre if centre.any() else planes
     return (planes / spread if (spread != 1).any() else planes).transpose(0, 2, 3, 1)
 
@@ -48,7 +53,7 @@ def _interpolate(op: Ops, lines: Value, old: Value, new: Value, count: int) -> V
     position = op.Min(op.Max(old / new * (np.arange(count) + 0.5) - 0.5, 0), old - 1)
     low = op.Floor(position)
     high, share = op.Min(low + 1, old - 1), (position - low)[..., None, None]
-    if not op.lowering.exact_products:
+    if not op.choices.exact_products:
         before, after = (_pick(op, lines, at).to(FLOAT) for at in (low, high))
         return before + (after - before) * share
     pairs = _pick(op, lines, op.Concat(low[..., None], high[..., None], axis=2)).to(FLOAT)

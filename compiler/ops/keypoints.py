@@ -5,10 +5,12 @@ pixel. That lattice has no fixed size, so it is searched in two passes: on a coa
 own pixels, then on all of them around the highest few coarse peaks.
 """
 
+import math
+
 import numpy as np
 
 from detc.compiler.graph import FLOAT, Ops, Value
-from detc.compiler.ops.select import keep_where, take, top_k, unravel
+from detc.compiler.ops.select import above, keep_where, take, top_k, unravel
 
 PEAKS = 6
 _DENSITY = 2
@@ -22,7 +24,7 @@ def find_keypoints(op: Ops, heatmaps: Value, boxes: Value, *, longest: int) -> t
     """[N,P,H,W] in [N,4] boxes of at most `longest` pixels -> [N,P,2] positions, [N,P] scores."""
     count, points, height, width = heatmaps.shape
     coarse = min(_DENSITY * max(height, width), longest)
-    reach = -(-longest // coarse) + 1
+    reach = math.ceil(longest / coarse) + 1
     heatmaps = _repeat_edges(op, heatmaps)
     size = op.Max(boxes[:, 2:] - boxes[:, :2], 1)
     pixels = op.Ceil(size)
@@ -38,7 +40,7 @@ def find_keypoints(op: Ops, heatmaps: Value, boxes: Value, *, longest: int) -> t
     xs = _around(op, take(op, xs, columns), across, reach).reshape(*ys.shape)
     windows = _resample(op, heatmaps[:, :, None], ys, xs, down, across)
     windows = windows.reshape(count * points, -1)
-    scores, best = top_k(op, keep_where(op, windows <= windows, windows), 1)
+    scores, best = top_k(op, above(op, windows, None), 1)
     side = ys.shape[-1]
     row, column = unravel(op, best, side)
     y = take(op, ys.reshape(count * points, -1), row)

@@ -5,20 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from detc.compiler.graph import FLOAT, UINT8, Ops, Value
+from detc.compiler.graph.marks import Role
 from detc.compiler.ops.select import take
 
 
 def class_logits(op: Ops, hidden: Value, classes: Value, weight: Value, bias: Value) -> Value:
     """[N,C,M,M] through only each row's own class of a last [classes,C] layer -> [N,M,M]."""
     count, channels, height, width = hidden.shape
-    own = op.Gather(weight.to(hidden.dtype), classes.reshape(count, 1))
-    logits = (own @ hidden.reshape(count, channels, -1)).to(FLOAT)
+    own = op.Gather(weight, classes.reshape(count, 1))
+    with op.marked(Role.ON_FEATURES):
+        logits = own @ hidden.reshape(count, channels, -1)
     return logits.reshape(count, height, width) + op.Gather(bias, classes.reshape(count, 1, 1))
 
 
 def select_class(op: Ops, logits: Value, classes: Value) -> Value:
     """[N,classes,M,M] -> [N,M,M]."""
-    return take(op, logits, classes.reshape(-1, 1))[:, 0].to(FLOAT)
+    with op.marked(Role.ON_FEATURES):
+        return take(op, logits, classes.reshape(-1, 1))[:, 0]
 
 
 def paste_masks(

@@ -8,13 +8,14 @@ Rows go through in blocks, each first checked against the survivors so far. Only
 survivors matter, so the cost grows linearly with the rows.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from detc.compiler.graph import FLOAT, Ops, Value
-from detc.compiler.graph.builder import PastLimit
-from detc.compiler.graph.control import State, has_loops, repeat
+from detc.compiler.graph.control import State, repeat
+from detc.compiler.graph.errors import PastLimit
 from detc.compiler.ops.boxes import overlaps
 from detc.compiler.ops.select import DEAD, extend, keep_where, take, top_k
 
@@ -44,11 +45,11 @@ def nms(
     """[B,N,4] boxes, in the order of their [B,N] scores. Different classes never suppress."""
     batch, count = scores.shape
     limit = min(limit, count)
-    blocks = -(-count // max(op.lowering.nms_block, min(limit, 1024)))
-    size = -(-count // blocks)
-    if blocks * min(rounds, size) > MAX_UNROLLED_ROUNDS and not has_loops(op):
+    blocks = math.ceil(count / max(op.choices.nms_block, min(limit, 1024)))
+    size = math.ceil(count / blocks)
+    if blocks * min(rounds, size) > MAX_UNROLLED_ROUNDS and not op.choices.loops:
         reason = f"{blocks} blocks of {rounds} rounds are past the limit of {MAX_UNROLLED_ROUNDS:,}"
-        raise PastLimit(op.current_step, reason, "lower `rounds` or `candidates`")
+        raise PastLimit(op.cursor.step, reason, "lower `rounds` or `candidates`")
     # A row is known by its rank, which counts down to 1 so that ties have one order. 0 is no row.
     ranks = op.constant(np.arange(count, 0, -1)[None], FLOAT)
     alive = (scores > DEAD).to(FLOAT)
@@ -77,7 +78,7 @@ def nms(
         free = present[:, None]
         if best.constant is None:
             free = op.Relu(free - op.Min(best, 1)[:, None] @ clashes(row_of(best), index).to(FLOAT))
-        keep, changed = _settle(op, free, clashes(None, index), min(rounds, size))
+        keep, changed = _converge(op, free, clashes(None, index), min(rounds, size))
         best, _ = top_k(op, op.Concat(best, keep[:, 0] * rank, axis=1), limit)
         unsettled = op.Max(unsettled, (changed[:, 0] * rank).max(1))
         more = (rank[:, -1:] > last_alive).to(FLOAT)
@@ -94,7 +95,7 @@ def nms(
     )
 
 
-def _settle(op: Ops, alive: Value, clashes: Value, rounds: int) -> State:
+def _converge(op: Ops, alive: Value, clashes: Value, rounds: int) -> State:
     """[B,1,N] and [B,N,N] -> who is kept after `rounds`, and who changed in the last one."""
     order = op.constant(np.arange(alive.shape[-1]), FLOAT)
     suppresses = (clashes & (order[:, None] < order[None])).to(FLOAT)

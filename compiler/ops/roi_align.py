@@ -12,23 +12,14 @@ import numpy as np
 
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.graph.control import in_chunks
+from detc.compiler.graph.marks import Role
+from detc.compiler.graph.value import Traced
 from detc.compiler.ops.boxes import area
+from detc.compiler.program.networks import Pooler
 
 
 @dataclass(frozen=True)
-class Pooler:
-    scales: tuple[float, ...]
-    """Feature cells per pixel, for each level."""
-    areas: tuple[float, ...]
-    """The box area at which each level after the first begins."""
-    bins: tuple[int, int]
-    samples: int
-    """Per bin and axis. If adaptive, this is the bound, and a box takes one for each cell."""
-    adaptive: bool = False
-
-
-@dataclass(frozen=True)
-class Pyramid:
+class Pyramid(Traced):
     table: Value
     """[B * pixels of all levels, C]."""
     sizes: tuple[tuple[int, ...], ...]
@@ -36,9 +27,10 @@ class Pyramid:
 
 def flatten_pyramid(op: Ops, levels: Sequence[Value]) -> Pyramid:
     batch, channels = levels[0].shape[:2]
-    flat = [level.transpose(0, 2, 3, 1).reshape(batch, -1, channels) for level in levels]
-    table = op.Concat(*flat, axis=1) if len(flat) > 1 else flat[0]
-    return Pyramid(table.reshape(-1, channels), tuple(level.shape[2:] for level in levels))
+    with op.marked(Role.ON_FEATURES):
+        flat = [level.transpose(0, 2, 3, 1).reshape(batch, -1, channels) for level in levels]
+        table = op.Concat(*flat, axis=1) if len(flat) > 1 else flat[0]
+        return Pyramid(table.reshape(-1, channels), tuple(level.shape[2:] for level in levels))
 
 
 def roi_align(op: Ops, pyramid: Pyramid, boxes: Value, pooler: Pooler) -> tuple[Value, Value]:
@@ -61,14 +53,15 @@ def roi_align(op: Ops, pyramid: Pyramid, boxes: Value, pooler: Pooler) -> tuple[
     def pool(lines: Value, y_weights: Value, xs: Value, x_weights: Value) -> Value:
         rows = lines[:, :, None, :, None] + xs[:, None, :, None, :]
         weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
-        taps = weights.to(pyramid.table.dtype).reshape(-1, 1, taps_per_bin)
+        taps = weights.reshape(-1, 1, taps_per_bin)
         bins = taps @ op.Gather(pyramid.table, rows.reshape(-1, taps_per_bin))
         return bins.reshape(-1, *pooler.bins, bins.shape[-1]).transpose(0, 3, 1, 2)
 
     taps_per_bin = (2 * pooler.samples) ** 2
     per_box = pooler.bins[0] * pooler.bins[1] * taps_per_bin * pyramid.table.shape[1]
-    chunk = max(1, op.lowering.gather_elements // per_box)
-    pooled = in_chunks(op, chunk, [lines, y_weights, xs, x_weights], pool)
+    chunk = max(1, op.choices.gather_elements // per_box)
+    with op.marked(Role.ON_FEATURES):
+        pooled = in_chunks(op, chunk, [lines, y_weights, xs, x_weights], pool)
     return pooled, op.Max(y_need, x_need).reshape(batch, -1).max(1) > pooler.samples
 
 

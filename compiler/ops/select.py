@@ -26,7 +26,7 @@ def top_k(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:
     """
     k = min(k, scores.shape[-1])
     axis = len(scores.shape) - 1
-    count = min(k, op.lowering.max_top_k or k)
+    count = min(k, op.choices.max_top_k or k)
     best, indices = op.emit("TopK", [scores, [count]], {"axis": axis}, outputs=2)
     indices = indices.to(op.index_type)
     if count == k:

@@ -5,6 +5,7 @@ the last layer left them, and a constant index says where, so a chain of such la
 put a picture back together.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +35,7 @@ class Table:
 
 def tiles(shape: tuple[int, ...]) -> int:
     batch, _, height, width = shape
-    return batch * -(-height // TILE) * -(-width // TILE)
+    return batch * math.ceil(height / TILE) * math.ceil(width / TILE)
 
 
 def to_table(op: Ops, planes: Value) -> Table:
@@ -59,8 +60,8 @@ def convolve(op: Ops, table: Table, weight: NDArray[Any], bias: Value, *, relu: 
     kernels = np.tensordot(kernel, weight.reshape(*weight.shape[:2], 9), (1, 2)).transpose(0, 2, 1)
     windows = _windows(table)
     count = len(windows)
-    chunks = -(-count // _CHUNK)
-    size = -(-count // chunks)
+    chunks = math.ceil(count / _CHUNK)
+    size = math.ceil(count / chunks)
 
     def products(rows: Value) -> Value:
         gathered = op.Gather(table.rows, rows.reshape(_SPAN**2, size))
@@ -90,7 +91,7 @@ def _windows(table: Table) -> NDArray[np.int64]:
 def _places(shape: tuple[int, ...], size: int) -> NDArray[np.int64]:
     """Where `convolve` leaves each pixel: by chunk, then by its place in its tile, then by tile."""
     picture, y, x = np.indices(shape)
-    down, across = -(-shape[1] // TILE), -(-shape[2] // TILE)
+    down, across = math.ceil(shape[1] / TILE), math.ceil(shape[2] / TILE)
     chunk, tile = np.divmod((picture * down + y // TILE) * across + x // TILE, size)
     places: NDArray[np.int64] = chunk * (TILE**2 * size + 1) + (y % TILE * TILE + x % TILE) * size
     return np.asarray(places + tile)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from detc.compiler.spec import vocabulary
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
 
@@ -16,24 +15,26 @@ def cautions(spec: Spec) -> list[Diagnostic]:
 
 
 def _scale(spec: Spec) -> Iterator[Diagnostic]:
-    for key in ("preprocess.normalize.mean", "preprocess.normalize.std"):
-        if key in spec.spans and max(spec[key]) > 1.5:
-            scaled = ", ".join(f"{value / 255:.3f}" for value in spec[key])
-            message = f"`{vocabulary.leaf(key)}` is on a scale of 0 to 1, whatever the input's type"
-            yield spec.warning(key, message, f"did you mean [{scaled}]?")
+    for name, values in spec.settings.preprocess.normalize.statistics.items():
+        place = spec.at(f"preprocess.normalize.{name}")
+        if place.written and max(values) > 1.5:
+            scaled = ", ".join(f"{value / 255:.3f}" for value in values)
+            message = f"`{name}` is on a scale of 0 to 1, whatever the input's type"
+            yield place.warning(message, f"did you mean [{scaled}]?")
 
 
 def _candidates(spec: Spec) -> Iterator[Diagnostic]:
-    limit, candidates = spec["postprocess.limit.n"], spec["postprocess.nms.candidates"]
+    steps = spec.settings.postprocess
+    limit, candidates = steps.limit.n, steps.nms.candidates
     if limit and candidates and limit > candidates:
         message = f"{candidates} candidates can never fill a `limit` of {limit}"
-        yield spec.warning("postprocess.nms.candidates", message, "raise this, or lower `limit`")
+        yield spec.at("postprocess.nms.candidates").warning(message, "raise this, or lower `limit`")
 
 
 def _masks(spec: Spec) -> Iterator[Diagnostic]:
-    given, masks = spec.settings.input, spec.settings.postprocess.masks
+    given, steps = spec.settings.input, spec.settings.postprocess
     pixels = (given.height or given.max_height or 0) * (given.width or given.max_width or 0)
-    size = 4 * given.batch * (spec["postprocess.limit.n"] or _USUAL_LIMIT) * pixels
-    if masks.form == "image" and size > _GIGABYTE:
+    size = 4 * given.batch * (steps.limit.n or _USUAL_LIMIT) * pixels
+    if steps.masks.form == "image" and size > _GIGABYTE:
         message = f"pasting these masks takes {size / _GIGABYTE:.1f} GB on every run"
-        yield spec.warning("postprocess.masks.form", message, "use `box`, or lower `limit`")
+        yield spec.at("postprocess.masks.form").warning(message, "use `box`, or lower `limit`")

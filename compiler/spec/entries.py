@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from detc.compiler.spec import vocabulary
+from detc.compiler.spec.schema import Section
 from detc.compiler.spec.vocabulary import OFF, leaf, parent
 from detc.grammar.source import Span
 
@@ -43,3 +44,15 @@ def nest(values: dict[str, Any]) -> dict[str, Any]:
                 node = node.setdefault(name, {})
             node[leaf(key)] = value
     return tree
+
+
+def flatten(section: Section, *, with_defaults: bool = False) -> dict[str, Any]:
+    """The values that were set, by dotted key: for code that treats every key alike."""
+    flat: dict[str, Any] = {}
+    for name, value in section:
+        if isinstance(value, Section):
+            inner = flatten(value, with_defaults=with_defaults)
+            flat |= {f"{name}.{key}": item for key, item in inner.items()}
+        elif with_defaults or name in section.model_fields_set:
+            flat[name] = value
+    return flat

@@ -10,13 +10,18 @@ from detc.grammar.diagnostics import Diagnostic
 from detc.grammar.parser import ParseError, parse_value
 from detc.grammar.source import Source, Span
 
-_FORM = re.compile(r"\s*(\w+)\.(\w+)(?:\.(\w+))?\s*=\s*(\S.*?)\s*")
+_SOURCE_NAME = "--set"
+_SHAPE = re.compile(r"\s*(\w+)\.(\w+)(?:\.(\w+))?\s*=\s*(\S.*?)\s*")
+
+
+def is_override(span: Span) -> bool:
+    return span.source.name == _SOURCE_NAME
 
 
 def bind_override(text: str, diagnostics: list[Diagnostic]) -> Entries:
-    source = Source("--set", text)
+    source = Source(_SOURCE_NAME, text)
     binder = Binder(diagnostics)
-    match = _FORM.fullmatch(text)
+    match = _SHAPE.fullmatch(text)
     if match is None:
         hint = "write it like `postprocess.nms.iou=0.6`"
         binder.error("this is not a setting", Span(source, 0, len(text)), hint)

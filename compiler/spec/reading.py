@@ -1,16 +1,16 @@
 """A spec's file, the files it extends and its overrides, merged into one checked `Spec`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from detc.compiler.errors import SpecError
+from detc.compiler.common.errors import SpecError
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.binding import Binder
 from detc.compiler.spec.entries import Entries, Entry, merge, nest
 from detc.compiler.spec.overrides import bind_override
-from detc.compiler.spec.rules import check_rules, has_decimal_comma
+from detc.compiler.spec.rules import RULES, Rule, check_rules, has_decimal_comma
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.spec import Spec, locate
 from detc.compiler.spec.text import read_text
@@ -19,18 +19,17 @@ from detc.grammar.diagnostics import Diagnostic, suggest
 from detc.grammar.parser import parse
 from detc.grammar.source import Source, Span
 from detc.runtime.errors import DetcError
-from detc.runtime.files import PathLike
 
 MAX_EXTEND_DEPTH = 32
 _MAX_SHOWN = 50
 
 
-def read_spec(path: PathLike, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
-    """Raises one `SpecError` with all that is wrong. `live`: the caller brings the model."""
-    return parse_spec(read_source(Path(path)), overrides, live=live)
-
-
-def parse_spec(source: Source, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
+def parse_spec(
+    source: Source,
+    overrides: Sequence[str] = (),
+    rules: Callable[[Spec], Iterable[Rule]] = lambda spec: RULES,
+) -> Spec:
+    """Raises one `SpecError` with all that is wrong."""
     found: list[Diagnostic] = []
     entries = _entries(source, (Path(source.name).resolve(),), found)
     for override in overrides:
@@ -39,10 +38,16 @@ def parse_spec(source: Source, overrides: Sequence[str] = (), *, live: bool = Fa
     misnamed = bool(found)
     settings, refused = _validate(entries, found)
     spec = Spec(settings, spans)
-    found += check_rules(spec, refused, misnamed=misnamed, live=live)
+    found += check_rules(spec, rules(spec), refused, misnamed=misnamed)
     if found:
         raise SpecError(*_abridged(sorted(found, key=_position)))
     return spec
+
+
+def parse_stored(text: str) -> Settings:
+    """A compiled model's own spec. What this release does not know in it is left out."""
+    ignored: list[Diagnostic] = []
+    return _validate(_entries(Source("the model's spec", text), (), ignored), ignored)[0]
 
 
 def read_source(path: Path) -> Source:
@@ -98,8 +103,7 @@ def _validate(entries: Entries, found: list[Diagnostic]) -> tuple[Settings, set[
     try:
         return Settings.model_validate(nest(values)), set()
     except ValidationError as error:
-        places = [".".join(map(str, detail["loc"])) + "." for detail in error.errors()]
-    refused = {key for key in values if any(place.startswith(f"{key}.") for place in places)}
+        refused = {vocabulary.key_at(detail["loc"]) for detail in error.errors()}
     found += [_bad_value(key, entries[key]) for key in refused]
     rest = {key: value for key, value in values.items() if key not in refused}
     return Settings.model_validate(nest(rest)), refused

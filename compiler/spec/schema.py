@@ -1,6 +1,6 @@
 """The vocabulary of the language. `None` means that the model's own value stands."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, MinLen
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -21,7 +21,6 @@ from detc.compiler.spec.values import (
     Rows,
     Side,
 )
-from detc.compiler.targets.catalog import TARGETS
 
 Architecture = Literal[
     "fasterrcnn_resnet50_fpn",
@@ -37,10 +36,7 @@ Architecture = Literal[
     "ssd300_vgg16",
     "ssdlite320_mobilenet_v3_large",
 ]
-if TYPE_CHECKING:
-    TargetName = str
-else:
-    TargetName = Literal[tuple(TARGETS)]
+TargetName = Literal["portable", "onnxruntime", "cuda", "tensorrt", "tensorrt_rtx", "openvino"]
 
 
 class Section(BaseModel):
@@ -123,6 +119,11 @@ class Crop(Removable):
 class Normalize(Removable):
     mean: Numbers | None = None
     std: Positives | None = None
+
+    @property
+    def statistics(self) -> dict[str, list[float]]:
+        """Those that are set, by name."""
+        return {name: given for name, given in (("mean", self.mean), ("std", self.std)) if given}
 
 
 class Resize(Removable):

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
-from typing import Any
 
-from detc.compiler.errors import SpecError
+from detc.compiler.common.places import Places
 from detc.compiler.spec.schema import Settings
-from detc.compiler.spec.vocabulary import OFF, parent
-from detc.grammar.diagnostics import Diagnostic
+from detc.compiler.spec.vocabulary import OFF
 from detc.grammar.source import Span
 
 
@@ -19,31 +16,16 @@ class Spec:
     spans: Mapping[str, Span]
     """By dotted key, for blocks and steps too. The key "" is the start of the file."""
 
-    def __getitem__(self, key: str) -> Any:
-        return reduce(getattr, key.split("."), self.settings)
+    @property
+    def at(self) -> Places:
+        return Places(self.spans)
 
     def uses(self, step: str) -> bool:
         """Whether the step was written, other than to turn it off."""
-        return step in self.spans and not self.is_off(step)
+        return step in self.spans and f"{step}.{OFF}" not in self.spans
 
-    def is_off(self, step: str) -> bool:
-        return bool(getattr(self[step], OFF, False))
-
-    def span(self, key: str) -> Span:
-        """Where a key was written, or else the nearest thing around it that was."""
-        return self.spans[key] if key in self.spans else self.span(parent(key))
-
-    def path(self, key: str, written: str | None = None) -> Path:
-        return locate(written or self[key], self.span(key))
-
-    def problem(self, key: str, message: str, hint: str = "") -> Diagnostic:
-        return Diagnostic(message, self.span(key), hint)
-
-    def warning(self, key: str, message: str, hint: str = "") -> Diagnostic:
-        return Diagnostic(message, self.span(key), hint, "warning")
-
-    def error(self, key: str, message: str, hint: str = "") -> SpecError:
-        return SpecError(self.problem(key, message, hint))
+    def path(self, key: str, written: str) -> Path:
+        return locate(written, self.at(key).span)
 
 
 def locate(written: str, span: Span) -> Path:

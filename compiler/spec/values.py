@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, GroupedMetadata, Gt, Le, MinLen
 from pydantic import BeforeValidator, StringConstraints
 
-from detc.compiler.spec.maxima import MAX_SIDE
+from detc.compiler.common.maxima import MAX_SIDE
 
 
 @dataclass(frozen=True)

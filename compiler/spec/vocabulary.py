@@ -1,6 +1,6 @@
 """Questions about the schema, asked by dotted key such as `postprocess.nms.iou`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -18,6 +18,16 @@ def parent(key: str) -> str:
 
 def leaf(key: str) -> str:
     return key.rpartition(".")[2]
+
+
+def key_at(location: Iterable[int | str]) -> str:
+    """The setting that holds one of pydantic's locations, which may go on into its value."""
+    key = ""
+    for name in location:
+        if not is_section(key):
+            break
+        key = f"{key}.{name}".lstrip(".")
+    return key
 
 
 @cache

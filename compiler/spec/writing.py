@@ -12,28 +12,33 @@ _WIDTH = 100
 
 def write_spec(settings: Settings, notes: Mapping[str, str] | None = None) -> str:
     """Writes what was set. `notes` puts a comment above the item with that dotted key."""
-    blocks = [
-        "\n".join([f"{name} {{", *lines, "}\n"])
-        for name, block in _given(settings)
-        if (lines := list(_items(name, block, notes or {})))
-    ]
-    return "\n".join(blocks)
+    blocks: dict[str, list[str]] = {}
+    for key, text in write_items(settings).items():
+        comment = [f"# {line}" for line in (notes or {}).get(key, "").splitlines()]
+        blocks.setdefault(vocabulary.parent(key), []).extend([*comment, text])
+    return "\n".join(
+        f"{name} {{\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+        for name, lines in blocks.items()
+    )
+
+
+def write_items(settings: Settings) -> dict[str, str]:
+    """The text of each setting and step that was set, by its dotted key."""
+    items = {}
+    for block, section in _given(settings):
+        for name, value in _given(section):
+            key = f"{block}.{name}"
+            if isinstance(value, Step):
+                items[key] = f"{name}({_arguments(key, value)})"
+            else:
+                items[key] = f"{name} = {write_value(key, value)}"
+    return items
 
 
 def _given(section: Section) -> Iterator[tuple[str, Any]]:
     for name, value in section:
         if name in section.model_fields_set and value is not None and name != vocabulary.OFF:
             yield name, value
-
-
-def _items(block: str, section: Section, notes: Mapping[str, str]) -> Iterator[str]:
-    for name, value in _given(section):
-        key = f"{block}.{name}"
-        yield from (f"  # {line}" for line in notes.get(key, "").splitlines())
-        if isinstance(value, Step):
-            yield f"  {name}({_arguments(key, value)})"
-        else:
-            yield f"  {name} = {write_value(key, value)}"
 
 
 def _arguments(key: str, step: Step) -> str:

@@ -1,7 +1,7 @@
 """Every target, by name."""
 
 from detc.compiler.targets import onnxruntime, openvino, tensorrt
-from detc.compiler.targets.target import Lowering, Release, Target
+from detc.compiler.targets.target import Choices, Release, Target
 from detc.grammar.diagnostics import suggest
 from detc.runtime.errors import DetcError
 
@@ -13,12 +13,12 @@ _PORTABLE_RULES = (
     *onnxruntime.RULES_CUDA,
     *openvino.RULES,
 )
-_PORTABLE_LOWERING = Lowering(max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22)
+_PORTABLE_CHOICES = Choices(max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22)
 
 TARGETS = {
     target.name: target
     for target in (
-        Target((Release("portable", "", 17, _PORTABLE_RULES, _PORTABLE_LOWERING),)),
+        Target((Release("portable", "", 17, _PORTABLE_RULES, _PORTABLE_CHOICES),)),
         onnxruntime.ONNXRUNTIME,
         onnxruntime.CUDA,
         tensorrt.TENSORRT,

@@ -1,8 +1,9 @@
 """ONNX Runtime, on the CPU and with its CUDA provider."""
 
 from detc.compiler.targets import rules
+from detc.compiler.targets.passes import STANDARD_PASSES, Pass
 from detc.compiler.targets.rules import Rule, op_table
-from detc.compiler.targets.target import Lowering, Release, Target
+from detc.compiler.targets.target import Choices, Release, Target
 
 _REGISTRY = "the kernel registries of ONNX Runtime 1.22 and 1.32"
 _KERNELS = "onnxruntime, docs/OperatorKernels.md"
@@ -54,22 +55,38 @@ RULES_CUDA: tuple[Rule, ...] = (
 )
 
 # Small blocks and chunks stay in the cache, and a Loop skips the work that a picture does not need.
-_ON_CPU = Lowering(
+_ON_CPU = Choices(
     loops=True,
-    winograd=True,
     exact_products=True,
-    int8="unsigned",
+    moves_bytes=True,
     index_type="INT64",
     nms_block=256,
     gather_elements=1 << 20,
 )
-
-_ON_GPU = Lowering(int8=None, index_type="INT64", gather_elements=1 << 28)
+_CPU_PASSES = (
+    Pass.FUSE_NORMS,
+    Pass.INT8_UNSIGNED,
+    Pass.INLINE,
+    Pass.FOLD,
+    Pass.FP16,
+    Pass.WINOGRAD,
+    Pass.CHANNELS_LAST,
+    Pass.SIMPLIFY,
+    Pass.CHEAPEN_CHECKS,
+    Pass.EXPAND,
+    Pass.FOLD,
+    Pass.SINK,
+    Pass.CONVERT_OPSET,
+)
 ONNXRUNTIME = Target(
     (
-        Release("onnxruntime", "1.22", 22, RULES_CPU, _ON_CPU),
-        Release("onnxruntime", "1.32", 28, _CPU, _ON_CPU),
+        Release("onnxruntime", "1.22", 22, RULES_CPU, _ON_CPU, _CPU_PASSES),
+        Release("onnxruntime", "1.32", 28, _CPU, _ON_CPU, _CPU_PASSES),
     )
 )
+
+_ON_GPU = Choices(moves_bytes=True, index_type="INT64", gather_elements=1 << 28)
+# The CUDA provider has no int8 convolutions.
+_GPU_PASSES = tuple(step for step in STANDARD_PASSES if step is not Pass.INT8_SYMMETRIC)
 # Past opset 18, Resize and Pad long had no CUDA kernel.
-CUDA = Target((Release("cuda", "1.22", 18, RULES_CUDA, _ON_GPU),))
+CUDA = Target((Release("cuda", "1.22", 18, RULES_CUDA, _ON_GPU, _GPU_PASSES),))

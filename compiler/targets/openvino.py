@@ -1,7 +1,7 @@
 """OpenVINO."""
 
 from detc.compiler.targets import rules
-from detc.compiler.targets.target import Lowering, Release, Target
+from detc.compiler.targets.target import Choices, Release, Target
 
 _TRIED = "each ONNX op, given to the frontends of OpenVINO 2025.1 and 2026.5"
 
@@ -15,7 +15,7 @@ _NOT_YET = """Attention Col2Im DeformConv LpPool MaxUnpool RMSNormalization Rota
 RULES = (rules.Refuse(f"{_NEVER} {_NOT_YET}".split(), "has no conversion", source=_TRIED),)
 _RULES_2026 = (rules.Refuse(_NEVER.split(), "has no conversion", source=_TRIED),)
 
-_ON_CPU = Lowering(nms_block=512, gather_elements=1 << 22)
+_ON_CPU = Choices(moves_bytes=True, nms_block=512, gather_elements=1 << 22)
 
 OPENVINO = Target(
     (

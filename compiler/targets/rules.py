@@ -18,7 +18,7 @@ class Rule:
     source: str
 
     def accepts(self, op_type: str, dtype: str) -> bool:
-        """A first answer, for choosing a lowering before there is a node."""
+        """A first answer, for choosing which ops to write in terms of others."""
         return True
 
     def against_node(self, node: ir.Node) -> Reasons:
@@ -35,10 +35,11 @@ def op_table(op_types: str, *types: str) -> dict[str, tuple[str, ...]]:
     return dict.fromkeys(op_types.split(), types)
 
 
-def operand_type(op_type: str, types: list[str]) -> str:
-    """The type that an op computes in, given its inputs' types."""
-    index = {"Where": 1, "OneHot": 2}.get(op_type, 0)
-    return types[index] if index < len(types) else ""
+def operand_type(node: ir.Node) -> str:
+    """The type that a node computes in, if that is known."""
+    index = {"Where": 1, "OneHot": 2}.get(node.op_type, 0)
+    value = node.inputs[index] if index < len(node.inputs) else None
+    return value.dtype.name if value is not None and value.dtype else ""
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ class Operators(Rule):
         return not dtype or not self.types[op_type] or dtype in self.types[op_type]
 
     def against_node(self, node: ir.Node) -> Reasons:
-        names = [v.dtype.name if v is not None and v.dtype else "" for v in node.inputs]
-        dtype = operand_type(node.op_type, names)
+        dtype = operand_type(node)
         if node.domain or self.accepts(node.op_type, dtype):
             return
         known = node.op_type in self.types

@@ -1,24 +1,26 @@
 """The shape of a target's description."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
+from detc.compiler.targets.passes import STANDARD_PASSES, Pass
 from detc.compiler.targets.rules import Rule
 from detc.runtime.errors import DetcError
 
+_LOOP_OPS = {"Loop", "Identity"}
+
 
 @dataclass(frozen=True)
-class Lowering:
-    """The choices in which lowerings differ. The defaults suit a GPU, and are legal anywhere."""
+class Choices:
+    """Where the steps' lowerings differ. The defaults suit a GPU, and are legal anywhere."""
 
     loops: bool = False
     """Whether repeated work is a Loop that stops early. Loops can break CUDA graph capture."""
-    winograd: bool = False
-    """Whether large 3x3 convolutions become matrix products. It needs `loops`."""
     exact_products: bool = False
     """Whether a matrix product is true fp32, so that one may replace several passes over pixels."""
-    int8: Literal["symmetric", "unsigned"] | None = "symmetric"
-    """How activations are quantised, if the target gains from it. TensorRT has no zero points."""
+    moves_bytes: bool = False
+    """Whether uint8 pixels can be sliced and gathered as they are."""
     max_top_k: int | None = None
     index_type: Literal["INT32", "INT64"] = "INT32"
     nms_block: int = 1024
@@ -35,13 +37,25 @@ class Release:
     version: str
     max_opset: int
     rules: tuple[Rule, ...]
-    lowering: Lowering
+    choices: Choices
+    passes: tuple[Pass, ...] = STANDARD_PASSES
 
     def __str__(self) -> str:
         return f"{self.target} {self.version}".strip()
 
     def accepts(self, op_type: str, dtype: str) -> bool:
         return all(rule.accepts(op_type, dtype) for rule in self.rules)
+
+    @property
+    def has_int8(self) -> bool:
+        return Pass.INT8_SYMMETRIC in self.passes or Pass.INT8_UNSIGNED in self.passes
+
+    def without(self, op_types: Collection[str]) -> Self:
+        """With no choice and no pass that would need one of these ops."""
+        if _LOOP_OPS.isdisjoint(op_types):
+            return self
+        passes = tuple(step for step in self.passes if step is not Pass.WINOGRAD)
+        return replace(self, choices=replace(self.choices, loops=False), passes=passes)
 
 
 @dataclass(frozen=True)

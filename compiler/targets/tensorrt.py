@@ -2,7 +2,7 @@
 
 from detc.compiler.targets import rules
 from detc.compiler.targets.rules import Rule, op_table
-from detc.compiler.targets.target import Lowering, Release, Target
+from detc.compiler.targets.target import Choices, Release, Target
 
 MAX_TOP_K = 3840
 
@@ -12,7 +12,7 @@ _DOC_10_15 = "onnx-tensorrt for TensorRT 10.15, docs/operators.md"
 _PARSER_8 = "onnx-tensorrt 8.6-GA, builtin_op_importers.cpp"
 _PARSER_10 = "onnx-tensorrt 10.1-GA, onnxOpImporters.cpp"
 _HEADER = "TensorRT, include/NvInfer.h"
-_TRIED = "the TensorRT-RTX 1.7 builder, compared in tests/targets"
+_TRIED = "the TensorRT-RTX 1.7 builder, compared in tests/compiler/targets"
 
 # Ops by the kind of data that they take. A release says which types each kind stands for.
 _REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
@@ -98,8 +98,8 @@ RULES_RTX: tuple[Rule, ...] = (
     *_COMMON,
 )
 
-_NARROW = Lowering(max_top_k=MAX_TOP_K)
-_WIDE = Lowering(max_top_k=MAX_TOP_K, index_type="INT64")
+_NARROW = Choices(max_top_k=MAX_TOP_K)
+_WIDE = Choices(max_top_k=MAX_TOP_K, index_type="INT64")
 
 TENSORRT = Target(
     (

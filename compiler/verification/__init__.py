@@ -1,1 +1,1 @@
-"""Compares a compiled model with torchvision's own `forward`. Shares no code with the lowering."""
+"""Holds a compiled model to a `Reference`. It shares no code with the lowering or the passes."""

@@ -1,14 +1,14 @@
 """Adds up the pictures' findings, in constant memory, to a verdict."""
 
-from detc.compiler.planning.plan import Plan
-from detc.compiler.verification.comparison import Comparison
-from detc.compiler.verification.exhibits import Exhibit, Exhibits
-from detc.compiler.verification.findings import Findings
-from detc.compiler.verification.masks import as_detections
-from detc.compiler.verification.report import Bound, Failure, Report, count, round_up
-from detc.compiler.verification.stages import diagnose
-from detc.compiler.verification.tolerances import Distances, allowance, tolerances_of
-from detc.compiler.verification.usage import bounds_used
+from detc.compiler.frontends.interface import Translation
+from detc.compiler.verification.comparing.comparison import Comparison
+from detc.compiler.verification.comparing.detections import as_detections
+from detc.compiler.verification.diagnosis.bounds import bounds_used
+from detc.compiler.verification.diagnosis.stages import diagnose
+from detc.compiler.verification.measures.findings import Findings
+from detc.compiler.verification.measures.tolerances import Distances, tolerances_of
+from detc.compiler.verification.reporting.exhibits import Exhibit, Exhibits
+from detc.compiler.verification.reporting.report import Bound, Failure, Report, count, round_up
 from detc.runtime.contract import advice
 from detc.runtime.pictures import Pixels
 from detc.runtime.progress import announce
@@ -17,15 +17,20 @@ _PICTURES_KEPT, _PROBLEMS_KEPT = 100, 5
 
 
 class Tally:
-    def __init__(self, plan: Plan, backend: str, bounds: dict[str, int]) -> None:
-        self._plan, self._bounds, self._exhibits = plan, bounds, Exhibits()
-        precision = plan.spec["export.precision"]
+    def __init__(self, wanted: Translation, backend: str, bounds: dict[str, int]) -> None:
+        self._program, self._bounds, self._exhibits = wanted.program, bounds, Exhibits()
+        precision, geometry = self._program.export.precision, self._program.geometry
         self._exact = precision == "fp32"
-        geometry = plan.geometry
         coarseness = geometry.region.width / geometry.extent[1]
-        tolerances = tolerances_of(plan.spec, precision, coarseness)
-        mismatch = allowance(plan.spec, precision, "mismatch")
-        self.report = Report(backend, precision, tolerances, mismatch, _exhibits=self._exhibits)
+        self._allowed = tolerances_of(wanted.spec.settings.verify, precision, coarseness)
+        self.report = Report(
+            backend,
+            precision,
+            self._allowed.distances,
+            self._allowed.mismatch,
+            reference=wanted.reference.name,
+            _exhibits=self._exhibits,
+        )
         self._used: dict[str, int] = {}
         self._differing = self._broken = self._lone = 0
         self._suspect: tuple[int, Comparison] | None = None
@@ -33,7 +38,7 @@ class Tally:
     def add(self, name: str, pixels: Pixels, comparison: Comparison, breaches: list[str]) -> None:
         report, found = self.report, comparison.found
         findings = comparison.exactly() if self._exact else comparison.approximately()
-        theirs = as_detections(comparison.trace, self._plan, None)
+        theirs = as_detections(comparison.trace, self._program.class_names)
         if findings.problems and found.limits_hit:
             breaches = [f"a static bound was hit: {advice(found.limits_hit)}", *breaches]
         problems = breaches + findings.problems
@@ -46,10 +51,12 @@ class Tally:
         report.mismatches += self._mismatches(findings, len(theirs))
         for tie in dict.fromkeys(findings.ties):
             report.ties[tie] = report.ties.get(tie, 0) + 1
-        for key, used in bounds_used(self._plan, comparison.trace).items():
+        for key, used in bounds_used(comparison.trace).items():
             self._used[key] = max(used, self._used.get(key, 0))
-        self._differing += bool(findings.problems and not found.limits_hit)
-        self._broken += bool(breaches)
+        if findings.problems and not found.limits_hit:
+            self._differing += 1
+        if breaches:
+            self._broken += 1
         self._lone += findings.lone
         if not found.limits_hit and len(problems) > (self._suspect[0] if self._suspect else 0):
             self._suspect = (len(problems), comparison)
@@ -92,8 +99,9 @@ class Tally:
         return max(detections - findings.matched, min(len(findings.problems), detections), 1)
 
     def _list(self, name: str, problems: list[str]) -> list[str]:
-        rest = len(problems) - _PROBLEMS_KEPT
-        shown = problems[:_PROBLEMS_KEPT] + [f"and {count(rest, 'more difference')}"] * (rest > 0)
+        shown, rest = problems[:_PROBLEMS_KEPT], problems[_PROBLEMS_KEPT:]
+        if rest:
+            shown.append(f"and {count(len(rest), 'more difference')}")
         if shown and len(self.report.failures) < _PICTURES_KEPT:
             self.report.failures.append(Failure(name, shown))
         return shown
@@ -110,7 +118,7 @@ class Tally:
                 report.would_pass["mismatch_tolerance"] = min(1, round_up(share))
         if self._suspect and (report.reasons or self._broken):
             announce("Looking for the first stage that differs")
-            report.divergence = diagnose(self._suspect[1], report.precision)
+            report.divergence = diagnose(self._suspect[1])
             if not self._suspect[1].read_taps():
                 report.notes.append(
                     "an engine keeps no inner tensors: to prove ties among proposals and to find "
@@ -120,7 +128,7 @@ class Tally:
     def _judge_accuracy(self) -> None:
         report = self.report
         losses = {name: ap.reference - ap.compiled for name, ap in report.ap.items()}
-        allowed = allowance(self._plan.spec, report.precision, "ap")
+        allowed = self._allowed.ap
         for name, loss in losses.items():
             if loss > allowed:
                 report.reasons.append(
@@ -129,8 +137,10 @@ class Tally:
                 report.would_pass["ap_tolerance"] = round_up(max(losses.values()))
 
     def _call_for(self, worst: Distances, tolerances: Distances) -> None:
+        if self._lone:
+            return
         needed = self.report.would_pass
-        for name, value in vars(worst).items() if not self._lone else ():
+        for name, value in vars(worst).items():
             if value > getattr(tolerances, name):
                 key = f"{name}_tolerance"
                 needed[key] = max(round_up(value), needed.get(key, 0))

@@ -16,7 +16,7 @@ from pathlib import Path
 from speed import interleave
 
 from detc.compiler import compile
-from detc.compiler.api import Job
+from detc.compiler.driver.job import Job
 from detc.runtime import Detector
 from detc.runtime.pictures import load_picture
 from detc.runtime.stored import read_model
@@ -45,7 +45,7 @@ def main():
     parser.add_argument("photo", type=Path)
     parser.add_argument("--set", action="append", default=[], dest="overrides")
     args = parser.parse_args()
-    height, width = Job(args.spec, overrides=args.overrides).plan().geometry.extent
+    height, width = Job(args.spec, overrides=args.overrides).translation.program.geometry.extent
 
     def pixels(times):
         sides = {"height": height, "width": width}

@@ -25,8 +25,7 @@ import torch
 from onnxruntime import quantization
 from PIL import Image
 
-from detc.compiler.api import Job
-from detc.compiler.verification.reference import Reference
+from detc.compiler.driver.job import Job
 from detc.runtime import Detector
 
 
@@ -163,15 +162,16 @@ def main():
     if args.calibration:
         settings = ["export.precision=int8", f"export.calibration={args.calibration}"]
         variants[f"{targets[-1]} int8"] = variants[targets[-1]] + settings
-    plan, gpu, ours = Job(args.spec, overrides=overrides).plan(), "cuda" in targets, {}
+    translation = Job(args.spec, overrides=overrides).translation
+    batch, gpu, ours = translation.program.input.batch, "cuda" in targets, {}
     with tempfile.TemporaryDirectory() as folder:
         for name, settings in variants.items():
             compile_apart(args.spec, path := Path(folder, f"{name}.onnx"), overrides + settings)
             detector = Detector(path, backend="cuda" if gpu else None)
-            ours[f"detc, {name}"] = lambda run=detector: run([pixels] * plan.input.batch)
+            ours[f"detc, {name}"] = lambda run=detector: run([pixels] * batch)
 
-    model, int8 = Reference(plan).model, bool(args.calibration)
-    theirs = rivals(model, pixels, plan.input.batch, gpu=gpu, int8=int8)
+    model, int8 = translation.reference.model, bool(args.calibration)
+    theirs = rivals(model, pixels, batch, gpu=gpu, int8=int8)
     medians = interleave(theirs | ours, args.rounds)
     for name, seconds in medians.items():
         eager, stock = (medians[rival] / seconds for rival in ("eager torchvision", "stock export"))

@@ -15,6 +15,8 @@ from detc.runtime.session import Session
 from support.cases import DEMO_PICTURES, demo
 from support.commands import detc
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster():

@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from detc.compiler import compile, testing, verify
+from detc.compiler.driver.job import Job
 from detc.runtime import Detector
 from detc.runtime.runners import open_runner
 from detc.runtime.stored import from_proto
@@ -31,6 +32,10 @@ class Case:
         self.settings = settings
         self.spec = Path(self._folder.name, "case.det")
         self.spec.write_text(text or f"input {{ height = {HEIGHT} width = {WIDTH} }}\n")
+
+    @cached_property
+    def program(self):
+        return Job(self.spec, self.model, self.settings).translation.program
 
     @cached_property
     def compiled(self):

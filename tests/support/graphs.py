@@ -7,7 +7,9 @@ import onnx_ir as ir
 import onnxruntime
 
 from detc.compiler.graph import Ops, Value
-from detc.compiler.lowering.lower import finish
+from detc.compiler.graph.builder import empty_model
+from detc.compiler.passes.definition import Goal
+from detc.compiler.passes.manager import legalize
 from detc.compiler.targets.catalog import release
 from detc.compiler.targets.checker import check, check_target, static_rules
 
@@ -15,17 +17,22 @@ from detc.compiler.targets.checker import check, check_target, static_rules
 LOWERINGS = ["portable", "onnxruntime"]
 
 
-def build(function, *arrays, target="portable", version=None, opset=17, forbid=()):
-    """`function(op, *values)` as a model that is static and legal for the target."""
-    against = release(target, version)
-    op = Ops(against, opset, forbid)
+def written(function, *arrays, target="portable"):
+    """`function(op, *values)` as a model that no pass has seen."""
+    op = Ops(empty_model(), release(target).choices)
     types = [ir.DataType.from_numpy(array.dtype) for array in arrays]
     inputs = [op.input(f"in{i}", types[i], array.shape) for i, array in enumerate(arrays)]
     results = function(op, *inputs)
     for index, value in enumerate([results] if isinstance(results, Value) else results):
         op.output(f"out{index}", value)
-    model = finish(op)
-    assert check(model, static_rules(loops=against.lowering.loops)) == []
+    return op.model
+
+
+def build(function, *arrays, target="portable", opset=17, forbid=(), precision="fp32"):
+    """The same after the target's passes: static, and legal for it."""
+    model, against = written(function, *arrays, target=target), release(target)
+    legalize(model, Goal(against, precision, opset, tuple(forbid)))
+    assert check(model, static_rules(loops=against.choices.loops)) == []
     assert check_target(model, against) == []
     return ir.to_proto(model)
 

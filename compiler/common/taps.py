@@ -1,0 +1,20 @@
+"""The inner tensors that `verify` reads. Stored models use these names, so they never change."""
+
+KEY = "detc.taps"
+"""The entry of a model's `metadata_props` that gives each tap's tensor, as JSON."""
+
+CANVAS = "input"
+PROPOSAL_BOXES = "proposals.boxes"
+PROPOSAL_LOGITS = "proposals.logits"
+POOLED = "pooled.box"
+BOXES = "detections.boxes"
+SCORES = "detections.scores"
+CLASSES = "detections.classes"
+
+
+def feature(name: str) -> str:
+    return f"features.{name}"
+
+
+def head(name: str) -> str:
+    return f"head.{name}"

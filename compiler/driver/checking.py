@@ -1,0 +1,43 @@
+"""Reads a spec, and holds it to the rules of its frontend and its target too. No torch, no ONNX."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from detc.compiler.frontends.catalog import frontend_for
+from detc.compiler.spec.reading import parse_spec, read_source
+from detc.compiler.spec.rules import RULES, Problems, Rule
+from detc.compiler.spec.spec import Spec
+from detc.compiler.targets.catalog import release
+from detc.runtime.errors import DetcError
+from detc.runtime.files import PathLike
+
+
+def read_spec(path: PathLike, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
+    """Raises one `SpecError` with all that is wrong. `live`: the caller brings the model."""
+    rules = _rules_for_a_live_model if live else all_rules
+    return parse_spec(read_source(Path(path)), overrides, rules)
+
+
+def all_rules(spec: Spec) -> Iterable[Rule]:
+    return (*RULES, *frontend_for(spec).rules, Rule(_target, needs=("export.target",)))
+
+
+def _rules_for_a_live_model(spec: Spec) -> Iterable[Rule]:
+    return (rule for rule in all_rules(spec) if not rule.about_the_model)
+
+
+def _target(spec: Spec) -> Problems:
+    export = spec.settings.export
+    try:
+        target = release(export.target, export.version)
+    except DetcError as error:
+        yield spec.at("export.version").problem(str(error), "change or remove this")
+        return
+    if export.precision == "int8" and not target.has_int8:
+        message = f"{target.target} has no int8 convolutions"
+        yield spec.at("export.precision").problem(message, "use `fp16`, or `target = tensorrt`")
+    if export.opset > target.max_opset:
+        hint = "lower it, or name a later `version` of a specific `target`"
+        yield spec.at("export.opset").problem(
+            f"{target} takes opsets up to {target.max_opset}", hint
+        )

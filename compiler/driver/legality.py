@@ -1,0 +1,43 @@
+"""The checks that every graph passes before anything is written."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from detc.compiler.common.errors import TargetError
+from detc.compiler.common.places import Places
+from detc.compiler.graph.marks import step_of
+from detc.compiler.passes.definition import Goal
+from detc.compiler.program.limits import MAX_FILE_BYTES
+from detc.compiler.targets import rules
+from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
+from detc.grammar.diagnostics import Diagnostic
+
+
+def require_legal(model: ir.Model, goal: Goal, at: Places) -> None:
+    if problems := list(_problems(model, goal, at)):
+        raise TargetError(*problems)
+
+
+def _problems(model: ir.Model, goal: Goal, at: Places) -> Iterator[Diagnostic]:
+    for blocker in check(model, static_rules(loops=goal.target.choices.loops)):
+        for step in _steps(blocker):
+            yield at(step).problem(f"`{step}` is not static: {blocker.reason}", "change that layer")
+    for blocker in check_target(model, goal.target):
+        for step in _steps(blocker):
+            message = f"{goal.target} would refuse `{step}`: {blocker.reason}"
+            yield at(step).problem(message, "change this, or choose another `target`")
+    for blocker in check(model, [rules.Refuse(goal.forbid, "is forbidden", source="the spec")]):
+        steps = ", ".join(f"`{step}`" for step in _steps(blocker))
+        yield at("export.forbid").problem(blocker.reason, f"but it is needed by {steps}")
+    tensors = (value.const_value for value in model.graph.initializers.values())
+    if (size := sum(tensor.nbytes for tensor in tensors if tensor)) > MAX_FILE_BYTES:
+        message = (
+            f"with its constants the model takes {size / 2**30:.1f} GB, and one ONNX file holds 2"
+        )
+        yield at("model").problem(message, "try `precision = fp16`")
+
+
+def _steps(blocker: Blocker) -> list[str]:
+    names = (step_of(node) or "input" for node in blocker.nodes)
+    return list(dict.fromkeys(names)) or ["export"]

@@ -1,0 +1,104 @@
+"""From a program to a model that its target takes."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from detc.compiler.common.errors import SpecError, TargetError
+from detc.compiler.common.quiet import quiet
+from detc.compiler.driver.compiled import Compiled
+from detc.compiler.driver.legality import require_legal
+from detc.compiler.driver.provenance import with_metadata
+from detc.compiler.frontends.interface import Translation
+from detc.compiler.graph.builder import OPSET
+from detc.compiler.graph.errors import BadNode, BuildError, NotInOpset, PastLimit
+from detc.compiler.lowering.lower import lower
+from detc.compiler.passes.calibration import NotFinite, calibrate
+from detc.compiler.passes.definition import Goal
+from detc.compiler.passes.manager import legalize
+from detc.compiler.passes.observed import Observed
+from detc.compiler.program import Export, Program
+from detc.compiler.targets.catalog import release
+from detc.runtime.errors import DetcError
+from detc.runtime.inputs import Tensors, fit_picture, pack
+from detc.runtime.pictures import find_pictures, load_picture
+from detc.runtime.progress import announce
+
+_MOST_CALIBRATION_PICTURES = 256
+# With no Loop, every layer's tensors are in the main graph, where they can be made outputs.
+_FOR_CALIBRATION = Export("onnxruntime", opset=OPSET, forbid=("Loop",))
+
+
+def compile_translation(translation: Translation) -> Compiled:
+    program = translation.program
+    goal = calibrated_goal(program)
+    model = lower_to_calls(program)
+    make_legal(model, program, goal)
+    return with_metadata(model, translation)
+
+
+def lower_to_calls(program: Program) -> ir.Model:
+    with _building(program):
+        return lower(program)
+
+
+def make_legal(model: ir.Model, program: Program, goal: Goal) -> None:
+    announce(f"Checking the graph for {goal.target}")
+    with _building(program):
+        legalize(model, goal)
+    require_legal(model, goal, program.at)
+
+
+def calibrated_goal(program: Program) -> Goal:
+    goal = _goal(program.export)
+    return replace(goal, observed=_observe(program)) if goal.precision == "int8" else goal
+
+
+def _goal(export: Export) -> Goal:
+    target = release(export.target, export.version)
+    return Goal(target, export.precision, export.opset, export.forbid)
+
+
+def _observe(program: Program) -> dict[str, list[Observed]]:
+    single = replace(program.for_one_picture(), export=_FOR_CALIBRATION)
+    batches = _calibration_batches(program.for_one_picture())
+    first = next(batches)  # an empty folder is found before the long work
+    try:
+        with _building(program):
+            return calibrate(lower(single), _goal(single.export), itertools.chain([first], batches))
+    except NotFinite:
+        message = "NaN or infinity arose on these pictures"
+        raise program.at("export.calibration").error(message, "check them in fp32") from None
+
+
+def _calibration_batches(program: Program) -> Iterator[Tensors]:
+    folder, frame = program.export.calibration, program.input
+    assert folder is not None
+    try:
+        paths = list(find_pictures([folder]))
+        paths = paths[:: math.ceil(len(paths) / _MOST_CALIBRATION_PICTURES)]
+        for number, path in enumerate(paths, 1):
+            announce("Calibrating on picture", number, len(paths))
+            yield pack([fit_picture(load_picture(path, frame.channels), frame, "letterbox")], frame)
+    except DetcError as error:
+        hint = "give a folder of readable pictures"
+        raise program.at("export.calibration").error(str(error), hint) from None
+
+
+@contextmanager
+def _building(program: Program) -> Iterator[None]:
+    """Gives each refusal its place in the spec."""
+    try:
+        with quiet():
+            yield
+    except BadNode:
+        raise  # detc wrote that node itself
+    except BuildError as error:
+        place = program.at("export.opset" if isinstance(error, NotInOpset) else error.step)
+        problem = place.problem(f"`{error.step}` cannot be lowered: {error.reason}", error.hint)
+        kind = SpecError if isinstance(error, PastLimit) else TargetError
+        raise kind(problem) from error

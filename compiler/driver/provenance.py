@@ -1,0 +1,58 @@
+"""What a compiled model records about how it was made."""
+
+from importlib.metadata import version
+
+import onnx_ir as ir
+
+from detc.compiler.driver.compiled import Compiled
+from detc.compiler.frontends.interface import Translation
+from detc.compiler.program.postprocess import Outputs
+from detc.compiler.program.preprocess import Crop
+from detc.compiler.spec.portable import portable
+from detc.compiler.spec.schema import Settings
+from detc.compiler.spec.writing import write_spec
+from detc.compiler.targets.catalog import release
+from detc.runtime import metadata
+from detc.runtime.metadata import Metadata, TensorFormat
+
+
+def with_metadata(model: ir.Model, translation: Translation) -> Compiled:
+    model.metadata_props[metadata.KEY] = _describe(model.graph, translation).model_dump_json()
+    return Compiled(ir.to_proto(model))
+
+
+def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
+    program, settings = translation.program, translation.spec.settings
+    target, crop = release(program.export.target, program.export.version), program.find(Crop)
+    tools = ("detc", *translation.libraries, "onnx", "onnxscript")
+    return Metadata(
+        spec=write_spec(portable(settings, program.class_names)),
+        class_names=program.class_names,
+        weights_sha256=translation.weights_sha256,
+        versions={tool: version(tool) for tool in tools},
+        target=target.target,
+        target_version=target.version or None,
+        precision=program.export.precision,
+        outputs=program.the(Outputs).layout,
+        input=program.input,
+        crop=None if crop is None else crop.region,
+        masks=program.masks,
+        bounds=_bounds(settings),
+        input_tensors=tuple(map(_tensor, graph.inputs)),
+        output_tensors=tuple(map(_tensor, graph.outputs)),
+    )
+
+
+def _bounds(settings: Settings) -> dict[str, int]:
+    bounds = {
+        "model.roi_samples": settings.model.roi_samples,
+        "proposals.nms.rounds": settings.proposals.nms.rounds,
+        "postprocess.nms.candidates": settings.postprocess.nms.candidates,
+        "postprocess.nms.rounds": settings.postprocess.nms.rounds,
+    }
+    return {key: bound for key, bound in bounds.items() if bound}
+
+
+def _tensor(value: ir.Value) -> TensorFormat:
+    assert value.name and value.dtype and value.shape is not None
+    return TensorFormat(name=value.name, dtype=value.dtype.numpy().name, shape=value.shape.numpy())

@@ -1,0 +1,1 @@
+"""One folder for each source of models: a `Spec` to its `Program`, and to its `Reference`."""

@@ -1,0 +1,15 @@
+"""Every frontend, in the order in which they are asked."""
+
+from detc.compiler.frontends.interface import Frontend
+from detc.compiler.frontends.torchvision.frontend import Torchvision
+from detc.compiler.spec.spec import Spec
+
+FRONTENDS: tuple[Frontend, ...] = (Torchvision(),)
+
+
+def frontend_for(spec: Spec) -> Frontend:
+    return next(frontend for frontend in FRONTENDS if frontend.claims(spec))
+
+
+def frontend_to_draft(source: str) -> Frontend:
+    return next(frontend for frontend in FRONTENDS if frontend.recognises(source))

@@ -1,0 +1,59 @@
+"""All that the rest of the compiler knows of a source of models."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from detc.compiler.spec.rules import Rule
+from detc.compiler.spec.spec import Spec
+from detc.grammar.diagnostics import Diagnostic
+
+if TYPE_CHECKING:  # `detc check` has no time for NumPy
+    from detc.compiler.program import Program
+    from detc.compiler.reference import Reference
+
+MARK = "CHECK:"
+"""Starts a draft's comment on what its source could not tell."""
+
+
+@dataclass(frozen=True)
+class Translation:
+    program: Program
+    reference: Reference
+    spec: Spec
+    """With the model's own values and detc's defaults filled in."""
+    own_keys: frozenset[str]
+    """The keys whose defaults are the model's."""
+    weights_sha256: str
+    libraries: tuple[str, ...]
+    """The packages whose versions a compiled model records."""
+    warnings: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
+class DraftRequest:
+    source: str
+    output: Path
+    size: tuple[int, int]
+    weights_key: str | None
+    trust_pickle: bool
+
+
+class Frontend(Protocol):
+    """Only `translate` and `draft` may import a model's library."""
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """What the text of one of its specs can show to be wrong."""
+
+    def claims(self, spec: Spec) -> bool: ...
+
+    def translate(self, spec: Spec, live: object | None) -> Translation:
+        """`live` is a model that the caller has built, in place of the spec's."""
+
+    def recognises(self, source: str) -> bool:
+        """Whether `detc init` should ask it for a draft."""
+
+    def draft(self, request: DraftRequest) -> str: ...

@@ -1,0 +1,1 @@
+"""What any frontend needs to load a torch module."""

@@ -1,0 +1,1 @@
+"""From settings to steps, wherever that does not depend on the model's library."""

@@ -1,0 +1,1 @@
+"""torchvision's detectors, and users' own made of its parts."""

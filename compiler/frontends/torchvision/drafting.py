@@ -1,0 +1,148 @@
+"""Writes a first spec for a checkpoint: all that it tells, and marks on what it cannot."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from detc.compiler.common.errors import SpecError
+from detc.compiler.common.quiet import quiet
+from detc.compiler.frontends.interface import MARK, DraftRequest
+from detc.compiler.frontends.pytorch.factory import importable
+from detc.compiler.frontends.shared.defaults import fill
+from detc.compiler.frontends.torchvision.loading import builders, identify
+from detc.compiler.frontends.torchvision.loading.checkpoint import (
+    Tensors,
+    UntrustedPickle,
+    read_checkpoint,
+)
+from detc.compiler.frontends.torchvision.loading.model import fetch
+from detc.compiler.frontends.torchvision.loading.state import Ambiguous, find_state
+from detc.compiler.frontends.torchvision.translation import translate
+from detc.compiler.program.limits import require_within_limits
+from detc.compiler.spec import resources
+from detc.compiler.spec.entries import flatten, nest
+from detc.compiler.spec.reading import parse_spec
+from detc.compiler.spec.schema import Settings
+from detc.compiler.spec.writing import write_spec
+from detc.grammar.source import Source
+from detc.runtime.errors import DetcError
+
+_HEADER = f"""\
+# Made by `detc init`. A checkpoint does not record what is marked {MARK} compare those lines with
+# the code that trained it.
+
+"""
+_NOTES = {
+    "model.classes": 'A count, or names by label: ["background", "bolt"], or "names.txt".',
+    "input.height": f"{MARK} the size of your pictures. For mixed sizes: max_height and max_width.",
+    "input.dtype": "Or float32, with `range = 1` or `range = 255`.",
+    "input.color": "OpenCV gives bgr.",
+    "proposals.top": "On each level.",
+    "postprocess.nms": "`candidates` and `rounds` are static bounds: `detc verify` checks them.",
+    "postprocess.masks": "`box` gives a small mask for each box, `image` one over the picture.",
+    "export.target": "Or onnxruntime, cuda, tensorrt, tensorrt_rtx or openvino.",
+    "export.precision": "Or fp16.",
+}
+# A whole pickled model holds these itself.
+_UNRECORDED = {
+    "model.anchors": f"{MARK} the builder's own. Use the anchors of training.",
+    "preprocess.normalize": f"{MARK} the builder's image_mean and image_std.",
+    "preprocess.resize": f"{MARK} the builder's own. Use the sizes of training.",
+}
+_EPS = f"""\
+{MARK} BatchNorm is frozen, and its eps is not saved. Enable one of these lines.
+norm_eps = 0     # if training began from torchvision's COCO_V1 weights
+norm_eps = 1e-5  # if it began from an ImageNet backbone"""
+_MOBILENET = f"""\
+{MARK} fasterrcnn_mobilenet_v3_large_320_fpn has the same weights. If you trained that, set
+resize(min = 320, max = 640), and top(150) and limit(150) in `proposals`."""
+_SPELLED_OUT = (
+    *("input.batch", "input.dtype", "input.layout", "input.color"),
+    *("export.target", "export.precision"),
+)
+
+
+def draft_spec(request: DraftRequest) -> str:
+    checkpoint, output, size = request.source, request.output, request.size
+    key, trust_pickle = request.weights_key, request.trust_pickle
+    source = resources.hub_file(checkpoint) or Path(checkpoint)
+    values: dict[str, Any] = {
+        "model.weights": _relative(source, output) if isinstance(source, Path) else checkpoint,
+        "model.weights_key": key,
+        "model.trust_pickle": trust_pickle or None,
+        "input.height": size[0],
+        "input.width": size[1],
+    }
+    notes = dict(_NOTES)
+    if (state := _state(source, output, key, trust_pickle)) is not None:
+        notes |= _UNRECORDED
+        _from_weights(state, values, notes)
+    text = write_spec(Settings.model_validate(nest(values)))
+    try:
+        with quiet():
+            translation = translate(parse_spec(Source(str(output), text, output.parent)))
+        require_within_limits(translation.program)
+    except SpecError as error:
+        found = error.diagnostics[0]  # its place is in a text that the user has never seen
+        raise DetcError(f"{found.message}: {found.hint}" if found.hint else found.message) from None
+    usual = flatten(Settings(), with_defaults=True)
+    rest = {key: usual[key] for key in _SPELLED_OUT}
+    spec = fill(translation.spec, rest | {"model.classes": len(translation.program.class_names)})
+    return _HEADER + write_spec(spec.settings, notes)
+
+
+def _relative(path: Path, output: Path) -> str:
+    """A spec and its weights in one tree can then move together."""
+    path, folder = path.resolve(), output.parent.resolve()
+    if not (path.is_relative_to(Path.cwd()) and folder.is_relative_to(Path.cwd())):
+        return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
+    return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _state(
+    source: Path | resources.HubFile, output: Path, key: str | None, trust_pickle: bool
+) -> Tensors | None:
+    """None for a whole model."""
+    try:
+        with quiet(), importable(output.parent):
+            checkpoint = read_checkpoint(fetch(source), trust_pickle=trust_pickle)
+        return None if checkpoint.module else find_state(checkpoint.tensors, key)[0]
+    except UntrustedPickle as error:
+        raise DetcError(f"{error}: pass `--trust-pickle` if you trust it") from None
+    except Ambiguous as error:
+        choices = " or ".join(f'"{found}"' for found in error.keys)
+        raise DetcError(f"{error}: pass `--weights-key` with {choices}") from None
+
+
+def _from_weights(state: Tensors, values: dict[str, Any], notes: dict[str, str]) -> None:
+    architecture = identify.architecture(state)
+    if architecture is None:
+        raise DetcError(
+            "these weights fit none of torchvision's builders. Put the code that built the model "
+            'in a function, and name it in a spec: model { factory = "model.py:build" }'
+        )
+    values["model.architecture"] = architecture
+    if architecture == "fasterrcnn_mobilenet_v3_large_fpn":
+        notes["model.architecture"] = _MOBILENET
+    if architecture in identify.ZERO_EPS and identify.has_frozen_norms(state):
+        notes["model.weights"] = _EPS
+    if (channels := identify.channels(state)) != 3:
+        values["input.channels"] = channels
+        values["preprocess.normalize.mean"] = [0.5] * channels
+        values["preprocess.normalize.std"] = [0.25] * channels
+        notes["preprocess.normalize"] = f"{MARK} a guess. Use the mean and std of training."
+    if per_cell := identify.anchors_per_cell(state):
+        _anchors(architecture, per_cell, values, notes)
+
+
+def _anchors(architecture: str, count: int, values: dict[str, Any], notes: dict[str, str]) -> None:
+    with quiet():
+        model: Any = builders.untrained(architecture, 2)
+    own = getattr(model, "rpn", model).anchor_generator
+    sizes, ratios = [list(level) for level in own.sizes], list(own.aspect_ratios[0])
+    if own.num_anchors_per_location()[0] != count:
+        ratios = ratios if count % len(ratios) == 0 else [1.0]
+        scales = count // len(ratios)
+        sizes = [[round(level[0] * 2 ** (i / scales)) for i in range(scales)] for level in sizes]
+        notes["model.anchors"] = f"{MARK} a guess. Training used its own {count} anchors a cell."
+    values |= {"model.anchors.sizes": sizes, "model.anchors.ratios": ratios}

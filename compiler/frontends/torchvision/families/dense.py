@@ -1,0 +1,63 @@
+"""What the one-stage detectors share: one head that scores every anchor."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from detc.compiler.frontends.pytorch.networks import network
+from detc.compiler.frontends.torchvision.attributes import Attribute
+from detc.compiler.frontends.torchvision.families.family import (
+    Family,
+    HeadShapes,
+    Measured,
+    nms_and_limit,
+    offsets_of,
+)
+from detc.compiler.frontends.torchvision.rules import ANCHORS, TOP
+from detc.compiler.program import Step
+from detc.compiler.program.networks import BoxCode, DenseHead
+from detc.compiler.spec.spec import Spec
+
+OWN_METHODS = ("forward", "postprocess_detections", "eager_outputs")
+
+
+class Dense(Family):
+    attributes = (
+        Attribute("postprocess.threshold.score", "score_thresh", off_below_zero=True),
+        Attribute("postprocess.top.n", "topk_candidates"),
+        Attribute("postprocess.nms.iou", "nms_thresh"),
+        Attribute("postprocess.limit.n", "detections_per_img"),
+    )
+    anchor_generator = "anchor_generator"
+    fewest_candidates = 5120
+    outputs: ClassVar[tuple[str, ...]] = ("cls_logits", "bbox_regression")
+
+    def optional_steps(self, model: Any) -> set[str]:
+        return {TOP, ANCHORS}
+
+    def measure(self, spec: Spec, model: Any, features: dict[str, Tensor]) -> HeadShapes:
+        _, anchors, classes = model.head(list(features.values()))["cls_logits"].shape
+        return HeadShapes(self.split(anchors, features), classes)
+
+    def split(self, anchors: int, features: dict[str, Tensor]) -> tuple[int, ...]:
+        cells = [feature.shape[2] * feature.shape[3] for feature in features.values()]
+        return tuple(count * (anchors // sum(cells)) for count in cells)
+
+    def steps(self, spec: Spec, measured: Measured) -> Iterator[Step]:
+        head, code = network(measured.model.head, self._call), self.box_code(measured.model)
+        yield DenseHead(spec.at("model.head"), head, self.outputs, measured.shapes.anchors, code)
+        yield from self.select(spec, measured)
+        yield from nms_and_limit(spec)
+
+    @abstractmethod
+    def select(self, spec: Spec, measured: Measured) -> Iterator[Step]:
+        """From the head's predictions to what is left after `threshold`, `top` and `only`."""
+
+    def box_code(self, model: Any) -> BoxCode:
+        return offsets_of(model.box_coder)
+
+    def _call(self, head: Any, *features: Tensor) -> list[Tensor]:
+        outputs = head(list(features))
+        return [outputs[name] for name in self.outputs]

@@ -1,0 +1,111 @@
+"""What a family must tell the frontend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torchvision.models.detection.transform import GeneralizedRCNNTransform
+
+from detc.compiler.frontends.shared.defaults import ROUNDS, Defaults, filled
+from detc.compiler.frontends.torchvision.attributes import Attribute
+from detc.compiler.program import Geometry, Step
+from detc.compiler.program.networks import Anchors, Offsets
+from detc.compiler.program.postprocess import Limit, Nms, Threshold
+from detc.compiler.spec.spec import Spec
+
+
+@dataclass(frozen=True)
+class StockPart:
+    """A part that steps stand in for, so that these methods of it must be torchvision's own."""
+
+    path: str
+    kind: type
+    methods: tuple[str, ...]
+
+
+TRANSFORM = StockPart(
+    "transform",
+    GeneralizedRCNNTransform,
+    ("forward", "normalize", "resize", "batch_images", "postprocess"),
+)
+
+
+@dataclass(frozen=True)
+class HeadShapes:
+    anchors_per_level: tuple[int, ...]
+    classes: int
+    mask_classes: int | None = None
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """What the learned layers make of one canvas."""
+
+    features: dict[str, tuple[int, ...]]
+    anchors: Anchors
+    head: HeadShapes
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A model at the spec's size."""
+
+    model: Any
+    geometry: Geometry
+    shapes: Shapes
+    only: list[int] | None
+
+
+class Family(ABC):
+    kind: ClassVar[type[nn.Module]]
+    attributes: ClassVar[tuple[Attribute, ...]]
+    stock_parts: ClassVar[tuple[StockPart, ...]]
+    anchor_generator: ClassVar[str]
+    first_label: ClassVar[int]
+    """1 where label 0 is the background."""
+    fewest_candidates: ClassVar[int]
+
+    @abstractmethod
+    def optional_steps(self, model: Any) -> set[str]: ...
+
+    @abstractmethod
+    def measure(self, spec: Spec, model: Any, features: dict[str, Tensor]) -> HeadShapes: ...
+
+    @abstractmethod
+    def steps(self, spec: Spec, measured: Measured) -> Iterator[Step]:
+        """From the backbone's features to detections on the canvas."""
+
+    def bounds(self, spec: Spec, measured: Measured) -> Defaults:
+        """detc's own defaults, which depend on the model's."""
+        limit = filled(spec.settings.postprocess.limit.n)
+        return {
+            "postprocess.nms.candidates": max(self.fewest_candidates, 8 * limit),
+            "postprocess.nms.rounds": ROUNDS,
+        }
+
+    def labels(self, measured: Measured) -> tuple[int, ...]:
+        """Those that can be reported."""
+        return tuple(measured.only or range(self.first_label, measured.shapes.head.classes))
+
+
+def offsets_of(coder: Any) -> Offsets:
+    return Offsets(tuple(map(float, coder.weights)), coder.bbox_xform_clip)
+
+
+def threshold(spec: Spec) -> Threshold:
+    return Threshold(spec.at("postprocess.threshold"), spec.settings.postprocess.threshold.score)
+
+
+def nms_and_limit(spec: Spec, smallest_side: float | None = None) -> Iterator[Step]:
+    nms, limit = spec.settings.postprocess.nms, filled(spec.settings.postprocess.limit.n)
+    yield Nms(
+        spec.at("postprocess.nms"),
+        iou=filled(nms.iou),
+        candidates=filled(nms.candidates),
+        rounds=filled(nms.rounds),
+        keep=limit,
+        smallest_side=smallest_side,
+    )
+    yield Limit(spec.at("postprocess.limit"), limit)

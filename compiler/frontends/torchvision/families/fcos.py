@@ -1,0 +1,24 @@
+"""FCOS: selects as RetinaNet does, but weighs scores by centredness and predicts distances."""
+
+from typing import Any
+
+from torchvision.models.detection import FCOS
+from torchvision.models.detection._utils import BoxLinearCoder
+
+from detc.compiler.frontends.torchvision.families.dense import OWN_METHODS
+from detc.compiler.frontends.torchvision.families.family import TRANSFORM, StockPart
+from detc.compiler.frontends.torchvision.families.retinanet import Retina
+from detc.compiler.program.networks import BoxCode, Distances
+
+
+class Fcos(Retina):
+    kind = FCOS
+    stock_parts = (
+        StockPart("", FCOS, OWN_METHODS),
+        StockPart("box_coder", BoxLinearCoder, ("decode",)),
+        TRANSFORM,
+    )
+    outputs = (*Retina.outputs, "bbox_ctrness")
+
+    def box_code(self, model: Any) -> BoxCode:
+        return Distances(relative=model.box_coder.normalize_by_size)

@@ -1,0 +1,134 @@
+"""Faster, Mask and Keypoint R-CNN: proposals, then heads on the features pooled inside them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision.models.detection._utils import BoxCoder
+from torchvision.models.detection.generalized_rcnn import GeneralizedRCNN
+from torchvision.models.detection.roi_heads import RoIHeads
+from torchvision.models.detection.rpn import RegionProposalNetwork
+from torchvision.ops import MultiScaleRoIAlign
+
+from detc.compiler.frontends.pytorch.networks import in_sequence, network
+from detc.compiler.frontends.shared.defaults import ROUNDS, Defaults, filled
+from detc.compiler.frontends.torchvision.attributes import Attribute
+from detc.compiler.frontends.torchvision.families import poolers
+from detc.compiler.frontends.torchvision.families.family import (
+    TRANSFORM,
+    Family,
+    HeadShapes,
+    Measured,
+    StockPart,
+    nms_and_limit,
+    offsets_of,
+    threshold,
+)
+from detc.compiler.frontends.torchvision.families.masks import mask_head
+from detc.compiler.frontends.torchvision.rules import ANCHORS, KEYPOINTS, MASKS, PROPOSALS
+from detc.compiler.program import Step, proposals
+from detc.compiler.program.networks import BoxHead, BoxPool, KeypointHead, ProposalHead
+from detc.compiler.program.postprocess import SoftmaxScores
+from detc.compiler.spec.spec import Spec
+
+_SMALLEST_SIDE = 1e-2
+_DECODING = ("decode", "decode_single")
+_PROPOSING = ("forward", "filter_proposals", "_get_top_n_idx", "pre_nms_top_n", "post_nms_top_n")
+
+
+class Rcnn(Family):
+    kind = GeneralizedRCNN
+    attributes = (
+        Attribute("proposals.top.n", "rpn._pre_nms_top_n.testing"),
+        Attribute("proposals.threshold.score", "rpn.score_thresh", off_below_zero=True),
+        Attribute("proposals.nms.iou", "rpn.nms_thresh"),
+        Attribute("proposals.limit.n", "rpn._post_nms_top_n.testing"),
+        Attribute("postprocess.threshold.score", "roi_heads.score_thresh", off_below_zero=True),
+        Attribute("postprocess.nms.iou", "roi_heads.nms_thresh"),
+        Attribute("postprocess.limit.n", "roi_heads.detections_per_img"),
+    )
+    stock_parts = (
+        StockPart("", GeneralizedRCNN, ("forward", "eager_outputs")),
+        StockPart("rpn", RegionProposalNetwork, _PROPOSING),
+        StockPart("rpn.box_coder", BoxCoder, _DECODING),
+        StockPart("roi_heads", RoIHeads, ("forward", "postprocess_detections", "has_mask")),
+        StockPart("roi_heads.box_coder", BoxCoder, _DECODING),
+        StockPart("roi_heads.box_roi_pool", MultiScaleRoIAlign, ("forward",)),
+        StockPart("roi_heads.mask_roi_pool", MultiScaleRoIAlign, ("forward",)),
+        StockPart("roi_heads.keypoint_roi_pool", MultiScaleRoIAlign, ("forward",)),
+        TRANSFORM,
+    )
+    anchor_generator = "rpn.anchor_generator"
+    first_label = 1
+    fewest_candidates = 2048
+
+    def optional_steps(self, model: Any) -> set[str]:
+        extras = {MASKS: model.roi_heads.has_mask(), KEYPOINTS: model.roi_heads.has_keypoint()}
+        return {PROPOSALS, ANCHORS, *(step for step, has in extras.items() if has)}
+
+    def measure(self, spec: Spec, model: Any, features: dict[str, Tensor]) -> HeadShapes:
+        heads = model.roi_heads
+        channels = next(iter(features.values())).shape[1]
+
+        def pooled(pooler: Any) -> Tensor:
+            return torch.empty(2, channels, *pooler.output_size)
+
+        objectness, _ = model.rpn.head(list(features.values()))
+        logits, _ = heads.box_predictor(heads.box_head(pooled(heads.box_roi_pool)))
+        mask_classes = None
+        if heads.has_mask() and not spec.settings.postprocess.masks.off:
+            masks = heads.mask_predictor(heads.mask_head(pooled(heads.mask_roi_pool)))
+            mask_classes = masks.shape[1]
+        per_level = tuple(level.numel() for level in objectness)
+        return HeadShapes(per_level, logits.shape[1], mask_classes)
+
+    def bounds(self, spec: Spec, measured: Measured) -> Defaults:
+        if measured.shapes.head.classes < 2:
+            hint = "an R-CNN's label 0 is the background, so one kind of object takes 2 classes"
+            raise spec.at("model.classes").error("this model has no class to detect", hint)
+        poolers.fix_scales(spec, measured)
+        found = super().bounds(spec, measured) | {"proposals.nms.rounds": ROUNDS}
+        if samples := poolers.samples_needed(measured):
+            found["model.roi_samples"] = samples
+        if measured.model.roi_heads.has_mask():
+            found["postprocess.masks.form"] = "box"
+        return found
+
+    def steps(self, spec: Spec, measured: Measured) -> Iterator[Step]:
+        heads, labels = measured.model.roi_heads, self.labels(measured)
+        yield from _proposal_steps(spec, measured)
+        yield BoxPool(spec.at("model.box_pool"), poolers.of(spec, measured, heads.box_roi_pool))
+        box_head = in_sequence(heads.box_head, heads.box_predictor)
+        yield BoxHead(spec.at("model.box_head"), box_head, offsets_of(heads.box_coder))
+        yield SoftmaxScores(spec.at("model.scores"), labels)
+        yield threshold(spec)
+        yield from nms_and_limit(spec, _SMALLEST_SIDE)
+        if heads.has_mask() and not spec.settings.postprocess.masks.off:
+            yield mask_head(spec, measured, labels)
+        if heads.has_keypoint() and not spec.settings.postprocess.keypoints.off:
+            yield KeypointHead(
+                spec.at("model.keypoint_head"),
+                poolers.of(spec, measured, heads.keypoint_roi_pool),
+                in_sequence(heads.keypoint_head, heads.keypoint_predictor),
+            )
+
+
+def _proposal_steps(spec: Spec, measured: Measured) -> Iterator[Step]:
+    rpn, given, at = measured.model.rpn, spec.settings.proposals, spec.at
+    head, limit = network(rpn.head, _call_rpn_head), filled(given.limit.n)
+    iou, rounds = filled(given.nms.iou), filled(given.nms.rounds)
+    yield ProposalHead(
+        at("model.rpn_head"), head, measured.shapes.anchors, offsets_of(rpn.box_coder)
+    )
+    yield proposals.ProposalTop(at("proposals.top"), filled(given.top.n))
+    yield proposals.ProposalThreshold(
+        at("proposals.threshold"), given.threshold.score, rpn.min_size
+    )
+    yield proposals.ProposalNms(at("proposals.nms"), iou, rounds, keep=limit)
+    yield proposals.ProposalLimit(at("proposals.limit"), limit)
+
+
+def _call_rpn_head(head: Any, *features: Tensor) -> list[Tensor]:
+    objectness, regression = head(list(features))
+    return [*objectness, *regression]

@@ -1,0 +1,30 @@
+"""The frontend itself. It imports torch only once it is asked to load a model."""
+
+from detc.compiler.frontends.interface import DraftRequest, Translation
+from detc.compiler.frontends.torchvision.environment import require_torchvision
+from detc.compiler.frontends.torchvision.rules import RULES
+from detc.compiler.spec.spec import Spec
+
+
+class Torchvision:
+    """It is asked last, and takes whatever no other frontend has."""
+
+    rules = RULES
+
+    def claims(self, spec: Spec) -> bool:
+        return True
+
+    def translate(self, spec: Spec, live: object | None) -> Translation:
+        require_torchvision()
+        from detc.compiler.frontends.torchvision.translation import translate
+
+        return translate(spec, live)
+
+    def recognises(self, source: str) -> bool:
+        return True
+
+    def draft(self, request: DraftRequest) -> str:
+        require_torchvision()
+        from detc.compiler.frontends.torchvision.drafting import draft_spec
+
+        return draft_spec(request)

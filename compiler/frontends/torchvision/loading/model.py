@@ -1,0 +1,197 @@
+"""Builds the model that a spec names, and applies the rest of its `model` block."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torchvision import models
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.ops import FrozenBatchNorm2d
+
+from detc.compiler.common.errors import SpecError
+from detc.compiler.frontends.pytorch.factory import importable, run_factory
+from detc.compiler.frontends.shared.defaults import filled
+from detc.compiler.frontends.torchvision.families import family_of
+from detc.compiler.frontends.torchvision.loading import builders, identify
+from detc.compiler.frontends.torchvision.loading.checkpoint import (
+    Checkpoint,
+    Tensors,
+    UntrustedPickle,
+    read_checkpoint,
+)
+from detc.compiler.frontends.torchvision.loading.state import Ambiguous, find_state, load_state
+from detc.compiler.frontends.torchvision.loading.unwrap import unwrap
+from detc.compiler.spec import resources
+from detc.compiler.spec.resources import HubFile, NamedWeights, RandomWeights
+from detc.compiler.spec.rules import lacks
+from detc.compiler.spec.spec import Spec
+from detc.grammar.diagnostics import Diagnostic, suggest
+from detc.runtime.errors import DetcError, first_line
+from detc.runtime.progress import announce
+
+_WEIGHTS = "model.weights"
+NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, FrozenBatchNorm2d)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Any
+    """Private to the compiler: never the user's own object."""
+    class_names: list[str] | None = None
+    warnings: list[Diagnostic] = field(default_factory=list)
+
+
+def load_model(spec: Spec, live: object | None = None) -> Loaded:
+    announce("Loading the model")
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        loaded = _from_spec(spec) if live is None else Loaded(_detector(spec, live, "model"))
+        _set_anchors(spec, loaded.model, refit=live is None and _is_random_builder(spec))
+    _set_norm_eps(spec, loaded.model)
+    return loaded
+
+
+def _is_random_builder(spec: Spec) -> bool:
+    return bool(spec.settings.model.architecture) and resources.weights(spec) == RandomWeights()
+
+
+def _from_spec(spec: Spec) -> Loaded:
+    weights = resources.weights(spec)
+    if isinstance(weights, NamedWeights):
+        return _published(spec, weights.name)
+    if isinstance(weights, Path | HubFile):
+        return _from_checkpoint(spec, _read(spec, weights))
+    if factory := resources.factory(spec):
+        return Loaded(_detector(spec, run_factory(spec, factory), "model.factory"))
+    model = builders.untrained(
+        filled(spec.settings.model.architecture), resources.class_count(spec)
+    )
+    builders.with_channels(model, spec.settings.input.channels)
+    return Loaded(model.eval())
+
+
+def _detector(spec: Spec, module: object, key: str) -> nn.Module:
+    try:
+        return unwrap(module, spec.settings.input.channels)
+    except DetcError as error:
+        raise spec.at(key).error(str(error)) from None
+
+
+def _published(spec: Spec, name: str) -> Loaded:
+    architecture = filled(spec.settings.model.architecture)
+    known = models.get_model_weights(architecture).__members__
+    if name not in known:
+        raise spec.at(_WEIGHTS).error(
+            f"{architecture} has no weights `{name}`", suggest(name, known)
+        )
+    announce(f"Loading torchvision's {name} weights, which are downloaded once")
+    try:
+        model = models.get_model(architecture, weights=known[name], progress=False)
+    except Exception as error:
+        cached = Path(torch.hub.get_dir(), "checkpoints", known[name].url.rpartition("/")[2])
+        hint = f"put a whole copy of {known[name].url} at {cached}"
+        raise spec.at(_WEIGHTS).error(f"cannot get `{name}`: {first_line(error)}", hint) from error
+    return Loaded(model.eval(), list(known[name].meta["categories"]))
+
+
+def _read(spec: Spec, source: Path | HubFile) -> Checkpoint:
+    try:
+        with importable(spec.at(_WEIGHTS).span.source.folder):
+            return read_checkpoint(fetch(source), trust_pickle=spec.settings.model.trust_pickle)
+    except UntrustedPickle as error:
+        hint = "save `model.state_dict()` instead, or add `trust_pickle = true` if you trust it"
+        raise spec.at(_WEIGHTS).error(str(error), hint) from None
+    except DetcError as error:
+        raise spec.at(_WEIGHTS).error(str(error)) from error
+
+
+def fetch(source: Path | HubFile) -> Path:
+    if isinstance(source, Path):
+        return source
+    import huggingface_hub
+
+    announce(f"Fetching {source.name} from {source.repository}")
+    try:
+        return Path(huggingface_hub.hf_hub_download(source.repository, source.name))
+    except Exception as error:
+        where = f"{source.name} from {source.repository}"
+        raise DetcError(f"cannot fetch {where}: {first_line(error)}") from error
+
+
+def _from_checkpoint(spec: Spec, checkpoint: Checkpoint) -> Loaded:
+    architecture, factory = spec.settings.model.architecture, resources.factory(spec)
+    if not architecture and not factory:
+        if checkpoint.module is None:
+            hint = "give `model` an `architecture` or a `factory`"
+            raise spec.at(_WEIGHTS).error("the file holds weights, not a whole model", hint)
+        return Loaded(_detector(spec, checkpoint.module, _WEIGHTS))
+    state, warnings = _state(spec, checkpoint)
+    if factory:
+        model = _detector(spec, run_factory(spec, factory), "model.factory")
+    else:
+        model = builders.shaped_like(filled(architecture), state).eval()
+    if misfit := load_state(model, state):
+        message = f"the weights do not fit {architecture or 'the factory model'}: {misfit}"
+        raise spec.at(_WEIGHTS).error(message, _likely(state, architecture))
+    frozen = architecture in identify.ZERO_EPS and identify.has_frozen_norms(state)
+    if frozen and spec.settings.model.norm_eps is None:
+        message = "these weights were fine-tuned with frozen BatchNorm, whose eps is not saved"
+        hint = "add `norm_eps = 0` if training began from COCO_V1, or else `norm_eps = 1e-5`"
+        warnings.append(spec.at(_WEIGHTS).warning(message, hint))
+    return Loaded(model, warnings=warnings)
+
+
+def _state(spec: Spec, checkpoint: Checkpoint) -> tuple[Tensors, list[Diagnostic]]:
+    key = spec.settings.model.weights_key
+    try:
+        state, (chosen, *others) = find_state(checkpoint.tensors, key)
+    except Ambiguous as error:
+        hint = "set `weights_key` to " + " or ".join(f'"{found}"' for found in error.keys)
+        raise spec.at(_WEIGHTS).error(str(error), hint) from None
+    except DetcError as error:
+        raise spec.at(_WEIGHTS).error(str(error)) from None
+    if key is not None or not others:
+        return state, []
+    message = f'the file also holds averaged weights, and detc took those under "{chosen}"'
+    return state, [spec.at(_WEIGHTS).warning(message, f'`weights_key = "{others[0]}"` takes them')]
+
+
+def _likely(state: Tensors, tried: str | None) -> str:
+    likely = identify.architecture(state)
+    if likely and likely != tried:
+        return f"they look like those of `{likely}`"
+    if tried:
+        return "this is no stock model: build it in a `factory`"
+    return "the factory must build the model as it was trained"
+
+
+def _set_anchors(spec: Spec, model: nn.Module, *, refit: bool) -> None:
+    """`refit`: the head is untrained, so it follows the anchors."""
+    if not spec.uses("model.anchors"):
+        return
+    path = family_of(model).anchor_generator
+    old = model.get_submodule(path)
+    if not isinstance(old, AnchorGenerator):
+        raise SpecError(lacks(spec, "model.anchors", type(model).__name__))
+    sizes = spec.settings.model.anchors.sizes or old.sizes
+    ratios: Any = spec.settings.model.anchors.ratios or old.aspect_ratios[0]
+    ratios = ratios if isinstance(ratios[0], list) else [ratios] * len(sizes)
+    if len(ratios) != len(sizes):
+        message = f"there are ratios for {len(ratios)} levels, and sizes for {len(sizes)}"
+        raise spec.at("model.anchors.ratios").error(message, "give one list, or one for each level")
+    new = AnchorGenerator(sizes, ratios)
+    model.set_submodule(path, new)
+    if refit:
+        counts = (generator.num_anchors_per_location()[0] for generator in (old, new))
+        builders.with_anchors_per_cell(model, *counts)
+
+
+def _set_norm_eps(spec: Spec, model: nn.Module) -> None:
+    if (eps := spec.settings.model.norm_eps) is None:
+        return
+    for layer in model.modules():
+        if isinstance(layer, NORMS):
+            # Some torch releases refuse an eps of 0. This one is lost in any float32 sum.
+            layer.eps = max(eps, 1e-37)

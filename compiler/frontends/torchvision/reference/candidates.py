@@ -1,0 +1,47 @@
+"""What torchvision's two kinds of head share in how they select."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.ops import clip_boxes_to_image
+
+from detc.compiler.reference import Array, Candidates, Rows, Slack
+from detc.compiler.reference.candidates import near_the_cuts
+
+
+def as_rows(boxes: Tensor, scores: Tensor, labels: Tensor) -> Rows:
+    return Rows(boxes.numpy(), scores.numpy(), labels.numpy())
+
+
+def clipped(boxes: Array, size: tuple[int, int]) -> Array:
+    inside: Array = clip_boxes_to_image(torch.from_numpy(boxes), size).numpy()
+    return inside
+
+
+def detection_candidates(
+    owner: Any,
+    lists: Iterable[Rows],
+    slack: Slack,
+    *,
+    size: tuple[int, int],
+    only: list[int] | None,
+    top: int | None = None,
+    smallest_side: float = -np.inf,
+) -> Candidates:
+    """`owner` holds the thresholds. Each of the lists has a `top` cut of its own."""
+    rows, last_in, first_out = near_the_cuts(lists, top, owner.score_thresh, slack)
+    assert rows.labels is not None
+    wanted = np.isin(rows.labels, only or rows.labels)
+    return Candidates(
+        rows=Rows(clipped(rows.boxes[wanted], size), rows.scores[wanted], rows.labels[wanted]),
+        groups=rows.labels[wanted],
+        last_in=last_in[wanted],
+        first_out=first_out[wanted],
+        threshold=owner.score_thresh,
+        smallest_side=smallest_side,
+        iou=owner.nms_thresh,
+        limit=owner.detections_per_img,
+    )

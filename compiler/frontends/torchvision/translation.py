@@ -1,0 +1,90 @@
+"""A spec and its model to a program, in which nothing is left to a default."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch import Tensor
+
+from detc.compiler.common.errors import SpecError
+from detc.compiler.frontends.interface import Translation
+from detc.compiler.frontends.pytorch.networks import network
+from detc.compiler.frontends.pytorch.weights import require_numbers, weights_hash
+from detc.compiler.frontends.shared.defaults import fill
+from detc.compiler.frontends.shared.geometry import resolve_geometry
+from detc.compiler.frontends.shared.steps import assemble
+from detc.compiler.frontends.torchvision import defaults
+from detc.compiler.frontends.torchvision.families import family_of
+from detc.compiler.frontends.torchvision.families.family import Family, Measured
+from detc.compiler.frontends.torchvision.loading.model import load_model
+from detc.compiler.frontends.torchvision.probe import named_features, probe
+from detc.compiler.frontends.torchvision.reference.model import TorchvisionReference
+from detc.compiler.frontends.torchvision.rules import unfit_steps
+from detc.compiler.program import Step
+from detc.compiler.program.networks import Backbone
+from detc.compiler.spec import resources
+from detc.compiler.spec.spec import Spec
+from detc.runtime.progress import announce
+
+
+def translate(written: Spec, live: object | None = None) -> Translation:
+    loaded = load_model(written, live)
+    announce("Planning")
+    model, family = loaded.model, family_of(loaded.model)
+    if problems := list(unfit_steps(written, family.optional_steps(model), type(model).__name__)):
+        raise SpecError(*problems)
+    require_numbers(written, model)
+
+    own = defaults.from_transform(written, model.transform)
+    own |= defaults.from_attributes(model, family)
+    spec = fill(written, own)
+    geometry = resolve_geometry(spec)
+    shapes = probe(spec, model, family, geometry.canvas)
+    _require_statistics(spec)
+    names = _class_names(spec, loaded.class_names, shapes.head.classes)
+    only = _only(spec, names, family)
+    measured = Measured(model, geometry, shapes, only)
+    spec = fill(spec, family.bounds(spec, measured))
+    return Translation(
+        program=assemble(spec, geometry, names, _steps(spec, family, measured)),
+        reference=TorchvisionReference(written, model, geometry.canvas, only),
+        spec=spec,
+        own_keys=frozenset({*own, "model.classes"}),
+        weights_sha256=weights_hash(model),
+        libraries=("torch", "torchvision"),
+        warnings=tuple(loaded.warnings),
+    )
+
+
+def _steps(spec: Spec, family: Family, measured: Measured) -> Iterator[Step]:
+    backbone = network(measured.model.backbone, _features)
+    yield Backbone(spec.at("model.backbone"), backbone, measured.shapes.features)
+    yield from family.steps(spec, measured)
+
+
+def _features(backbone: Any, canvas: Tensor) -> list[Tensor]:
+    return list(named_features(backbone(canvas)).values())
+
+
+def _require_statistics(spec: Spec) -> None:
+    channels = spec.settings.input.channels
+    for name, values in spec.settings.preprocess.normalize.statistics.items():
+        if len(values) != channels:
+            message = f"the model's `{name}` has {len(values)} values, for {channels} channels"
+            hint = "give the `normalize(mean = [...], std = [...])` used in training"
+            raise spec.at("input.channels").error(message, hint)
+
+
+def _class_names(spec: Spec, published: list[str] | None, count: int) -> list[str]:
+    given = resources.class_count(spec)
+    if given is not None and given != count:
+        hint = "background counts, at index 0" if given == count - 1 else "index = label"
+        raise spec.at("model.classes").error(f"the model has {count} classes, not {given}", hint)
+    return resources.class_names(spec) or published or [str(label) for label in range(count)]
+
+
+def _only(spec: Spec, names: list[str], family: Family) -> list[int] | None:
+    labels = resources.labels(spec, names)
+    if labels and labels[0] < family.first_label:
+        message = "label 0 is this model's background, which it never reports"
+        raise spec.at("postprocess.only.classes").error(message, "remove it")
+    return labels

@@ -1,0 +1,67 @@
+"""What nodes and functions tell the passes: the step that each came from, and what it is for."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import onnx_ir as ir
+
+_ROLE, _STEP, _KIND = "detc.role", "detc.step", "detc.network"
+
+
+class Role(StrEnum):
+    LEARNED = "learned"
+    """Part of a network."""
+    ON_FEATURES = "on features"
+    """detc's own work on a network's results, which may keep to their precision."""
+    FINITE_CHECK = "finite check"
+    """Lines values up for a sum of each picture's, which takes them in any order."""
+
+
+def role_of(node: ir.Node) -> Role | None:
+    role = node.metadata_props.get(_ROLE)
+    return None if role is None else Role(role)
+
+
+def set_role(node: ir.Node, role: Role | None) -> None:
+    if role is None:
+        node.metadata_props.pop(_ROLE, None)
+    else:
+        node.metadata_props[_ROLE] = role.value
+
+
+def node_name(step: str, op_type: str, number: int) -> str:
+    return f"{step}/{op_type}_{number}"
+
+
+def step_of(node_name: str | None) -> str | None:
+    """None for a name that detc did not give."""
+    step, slash, _ = (node_name or "").partition("/")
+    return step if slash else None
+
+
+class NetworkKind(StrEnum):
+    BACKBONE = "backbone"
+    HEAD = "head"
+
+
+@dataclass(frozen=True)
+class MarkedNetwork:
+    function: ir.Function
+    step: str
+    kind: NetworkKind
+
+    @property
+    def is_head(self) -> bool:
+        return self.kind is NetworkKind.HEAD
+
+
+def mark_network(function: ir.Function, step: str, kind: NetworkKind) -> None:
+    function.metadata_props.update({_STEP: step, _KIND: kind.value})
+
+
+def networks_of(model: ir.Model) -> list[MarkedNetwork]:
+    return [
+        MarkedNetwork(function, marks[_STEP], NetworkKind(marks[_KIND]))
+        for function in model.functions.values()
+        if _KIND in (marks := function.metadata_props)
+    ]

@@ -1,0 +1,41 @@
+"""A check for NaN must not be all that needs a transpose, or a change of the runtime's layout."""
+
+import onnx_ir as ir
+
+from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.graph.marks import Role, role_of
+from detc.compiler.graph.nodes import made_by, order_of, shape_of
+from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
+from detc.compiler.passes.definition import Definition, Goal, no_node
+from detc.compiler.passes.editor import Editor, first_operand
+from detc.compiler.passes.simplifying import SINGLE_TRANSPOSES
+
+
+def _is_check(node: ir.Node) -> bool:
+    return role_of(node) is Role.FINITE_CHECK and node.op_type == "Reshape"
+
+
+def _cheaper(op: Ops, node: ir.Node) -> Value | None:
+    if not _is_check(node):
+        return None
+    tensor, batch = first_operand(op, node), shape_of(node.outputs[0])[0]
+    with op.marked(None):
+        if made_by(tensor.inner, "DequantizeLinear"):  # 8 bits hold neither NaN nor infinity
+            return op.constant([[0]] * batch, FLOAT)
+        if transpose := made_by(tensor.inner, "Transpose"):
+            keeps_pictures_apart = order_of(transpose)[0] == 0
+            tensor = first_operand(op, transpose) if keeps_pictures_apart else tensor
+        elif len(tensor.shape) == 4:
+            tensor = op.GlobalAveragePool(tensor)
+        return tensor.reshape(batch, -1)
+
+
+def _cheapen(editor: Editor, goal: Goal) -> None:
+    editor.rewrite(_cheaper)
+
+
+CHEAPEN_CHECKS = Definition(
+    _cheapen,
+    requires=(INLINED, AS_WRITTEN, SINGLE_TRANSPOSES),
+    ensures=(no_node("every check reads its tensor as it lies", _is_check),),
+)

@@ -1,0 +1,43 @@
+"""Writes an op in terms of others, where the target, the opset or the spec rules it out."""
+
+from functools import partial
+
+import onnx
+import onnx_ir as ir
+
+from detc.compiler.graph import Ops, Value
+from detc.compiler.graph.nodes import attributes_of
+from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
+from detc.compiler.passes.definition import Condition, Definition, Goal, Offenders
+from detc.compiler.passes.editor import Editor, operands_of
+from detc.compiler.passes.expansions import EXPANSIONS, PARTIAL
+from detc.compiler.targets.rules import operand_type
+
+
+def _is_ruled_out(goal: Goal, node: ir.Node) -> bool:
+    if node.op_type in goal.forbid or not onnx.defs.has(node.op_type, goal.opset):
+        return True
+    return not goal.target.accepts(node.op_type, operand_type(node))
+
+
+def _expanded(goal: Goal, op: Ops, node: ir.Node) -> Value | None:
+    """What has no expansion stays, for the target's check to report."""
+    if node.op_type not in EXPANSIONS or not _is_ruled_out(goal, node):
+        return None
+    return EXPANSIONS[node.op_type](op, *operands_of(op, node), **attributes_of(node))
+
+
+def _expand(editor: Editor, goal: Goal) -> None:
+    editor.rewrite(partial(_expanded, goal))
+
+
+def _left_over(model: ir.Model, goal: Goal) -> Offenders:
+    always = EXPANSIONS.keys() - PARTIAL
+    return (n for n in model.graph.all_nodes() if n.op_type in always and _is_ruled_out(goal, n))
+
+
+EXPAND = Definition(
+    _expand,
+    requires=(INLINED, AS_WRITTEN),
+    ensures=(Condition("no op is left that is ruled out and can be expanded", _left_over),),
+)

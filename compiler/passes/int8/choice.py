@@ -1,0 +1,95 @@
+"""Which of the learned layers go into int8."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from detc.compiler.graph.nodes import array_of, shape_of
+
+PRODUCTS = {"Conv", "Gemm"}
+# ONNX Runtime has int8 kernels for these too, which spares a trip to float between two products.
+GLUE = {"Add", "Clip", "MaxPool", "Relu", "Resize"}
+_WEIGHTED = {*PRODUCTS, "ConvTranspose", "MatMul"}
+_EARLY_STRIDE = 4
+_NARROWEST = 16
+
+
+@dataclass(frozen=True)
+class Choice:
+    products: list[ir.Node]
+    glue: list[ir.Node]
+
+    @property
+    def inputs(self) -> list[ir.Value]:
+        return [value for node in self.products for value in data_of(node)]
+
+    @property
+    def tensors(self) -> list[ir.Value]:
+        """All that the chosen nodes read and write, weights aside."""
+        nodes = (*self.products, *self.glue)
+        return list(dict.fromkeys(v for node in nodes for v in (*data_of(node), node.outputs[0])))
+
+
+def choose(graph: ir.Graph, *, is_head: bool) -> Choice:
+    spared = _last_layers(graph) if is_head else _early_layers(graph)
+    products = [node for node in graph if _is_wide_product(node) and node not in spared]
+    return Choice(products, list(_glue(graph, set(Choice(products, []).tensors))))
+
+
+def data_of(node: ir.Node) -> list[ir.Value]:
+    return [
+        value for value in node.inputs[: 2 if node.op_type == "Add" else 1] if value is not None
+    ]
+
+
+def _is_wide_product(node: ir.Node) -> bool:
+    """Not a depthwise convolution, which int8 hurts and hardly speeds up."""
+    weight = array_of(node.inputs[1]) if node.op_type in PRODUCTS else None
+    return weight is not None and weight.shape[1] >= _NARROWEST
+
+
+def _last_layers(graph: ir.Graph) -> set[ir.Node]:
+    """They give the scores and offsets themselves."""
+    last: set[ir.Node] = set()
+    for node in reversed(graph):
+        if all(user in last and user.op_type not in _WEIGHTED for user in node.successors()):
+            last.add(node)
+    return last
+
+
+def _early_layers(graph: ir.Graph) -> set[ir.Node]:
+    """All that leads to the first convolution past the early stride.
+
+    Every later layer magnifies their rounding: in a ResNet it costs more AP than all the rest.
+    """
+    smallest = _height(graph.inputs[0]) // _EARLY_STRIDE
+    shrunk = (n for n in graph if n.op_type == "Conv" and _height(n.outputs[0]) < smallest)
+    if (first := next(shrunk, None)) is None:
+        return set(graph)
+    early = set(first.predecessors())
+    for node in reversed(graph):
+        if node in early:
+            early.update(node.predecessors())
+    return early
+
+
+def _height(planes: ir.Value) -> int:
+    return shape_of(planes)[2]
+
+
+def _glue(graph: ir.Graph, rounded: set[ir.Value]) -> Iterator[ir.Node]:
+    for node in graph:
+        if node.op_type in GLUE and rounded.issuperset(data_of(node)) and not _would_be_lost(node):
+            rounded.add(node.outputs[0])
+            yield node
+
+
+def _would_be_lost(node: ir.Node) -> bool:
+    """The quantiser turns a clamp into its input's range, which always holds 0."""
+    if node.op_type not in ("Relu", "Clip"):
+        return False
+    low, high = map(array_of, (*node.inputs, None, None)[1:3])
+    misses_zero = (low is not None and low > 0) or (high is not None and high < 0)
+    # It also overlooks that the input may be an output, as RetinaNet's P6 is.
+    return bool(misses_zero) or data_of(node)[0].is_graph_output()

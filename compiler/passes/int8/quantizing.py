@@ -1,0 +1,62 @@
+"""The int8 passes: each network's function gets a new body, with Q/DQ pairs."""
+
+from functools import partial
+
+import onnx_ir as ir
+
+from detc.compiler.graph import Value, functions
+from detc.compiler.graph.errors import BuildError
+from detc.compiler.graph.marks import MarkedNetwork, mark_network, networks_of
+from detc.compiler.graph.splicing import splice
+from detc.compiler.passes.conditions import NETWORKS_WHOLE
+from detc.compiler.passes.definition import Condition, Definition, Goal, Offenders
+from detc.compiler.passes.editor import Editor
+from detc.compiler.passes.fusion import FUSED
+from detc.compiler.passes.int8.choice import choose
+from detc.compiler.passes.int8.quantizer import quantize
+from detc.compiler.passes.observed import Observed
+
+
+def _quantize_all(editor: Editor, goal: Goal, *, symmetric: bool) -> None:
+    for network in networks_of(editor.model):
+        _quantize(editor, network, goal.observed[network.step], symmetric=symmetric)
+
+
+def _quantize(
+    editor: Editor, network: MarkedNetwork, observed: list[Observed], *, symmetric: bool
+) -> None:
+    op, function = editor.op, network.function
+    if len(observed) != len(choose(function.graph, is_head=network.is_head).tensors):
+        reason = "its layers change with the batch, and calibration runs one picture at a time"
+        raise BuildError(network.step, reason, "use `batch = 1`, or another precision")
+    graph = quantize(function.graph, observed, symmetric=symmetric, is_head=network.is_head)
+    inputs = [Value(op, value) for value in function.inputs]
+    with op.moved(step=network.step):
+        functions.define(op, function.name, lambda: splice(op, graph, inputs), inputs)
+    mark_network(functions.named(editor.model, function.name), network.step, network.kind)
+
+
+def _unobserved(model: ir.Model, goal: Goal) -> Offenders:
+    for network in networks_of(model):
+        if network.step not in goal.observed:
+            yield from network.function
+
+
+def _left_in_float(model: ir.Model, goal: Goal) -> Offenders:
+    """A product in int8 has no constant weight any more, and so would not be chosen again."""
+    for network in networks_of(model):
+        yield from choose(network.function.graph, is_head=network.is_head).products
+
+
+def _definition(*, symmetric: bool) -> Definition:
+    return Definition(
+        partial(_quantize_all, symmetric=symmetric),
+        requires=(NETWORKS_WHOLE, FUSED, Condition("every network is calibrated", _unobserved)),
+        ensures=(Condition("every chosen product is in int8", _left_in_float),),
+        precision="int8",
+    )
+
+
+SYMMETRIC = _definition(symmetric=True)
+"""TensorRT has no zero points."""
+UNSIGNED = _definition(symmetric=False)

@@ -1,0 +1,99 @@
+"""Puts the learned layers into fp16. Boxes, scores and statistics stay in fp32."""
+
+import onnx_ir as ir
+
+from detc.compiler.graph import FLOAT, FLOAT16, Ops, Value
+from detc.compiler.graph.marks import Role, role_of
+from detc.compiler.graph.nodes import attributes_of, bodies_of
+from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
+from detc.compiler.passes.definition import Definition, Goal, no_node
+from detc.compiler.passes.editor import Editor, operands_of
+from detc.compiler.passes.folding import FOLDED
+
+_MAY_NARROW = (Role.LEARNED, Role.ON_FEATURES)
+_PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+# Sums of many values, and what feeds them, overflow or lose their small terms in fp16.
+_STATISTICS = {
+    *("BatchNormalization", "InstanceNormalization", "LayerNormalization", "LpNormalization"),
+    *("ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare", "GlobalAveragePool"),
+    *("Exp", "Log", "LogSoftmax", "Pow", "Reciprocal", "Softmax", "Sqrt"),
+}
+
+
+def _float_inputs(node: ir.Node) -> list[ir.Value]:
+    # Only Resize's first input is data: its scales are always fp32.
+    data = node.inputs[:1] if node.op_type == "Resize" else node.inputs
+    return [value for value in data if value is not None and value.dtype in (FLOAT, FLOAT16)]
+
+
+def _type_for(node: ir.Node) -> ir.DataType:
+    """Products are fp16 and statistics fp32. Any other layer follows its widest computed input."""
+    computed = [value for value in _float_inputs(node) if value.const_value is None]
+    if role_of(node) not in _MAY_NARROW or not computed or node.op_type in _STATISTICS:
+        return FLOAT
+    if node.op_type in _PRODUCTS:
+        return FLOAT16
+    return FLOAT if any(value.dtype == FLOAT for value in computed) else FLOAT16
+
+
+def _is_mistyped(node: ir.Node) -> bool:
+    wanted = _type_for(node)
+    return node.op_type != "Cast" and any(value.dtype != wanted for value in _float_inputs(node))
+
+
+class _Retyping:
+    def __init__(self) -> None:
+        self._casts: dict[tuple[ir.Value, object], Value] = {}
+        self._done: set[ir.Node | None] = set()
+
+    def __call__(self, op: Ops, node: ir.Node) -> list[Value] | None:
+        if bodies_of(node):
+            _retype_results(node)
+            return None
+        wanted, floats = _type_for(node), _float_inputs(node)
+        unchanged = wanted == FLOAT and not _is_mistyped(node)
+        if unchanged or node.op_type == "Cast" or node in self._done:
+            return None
+        operands = [
+            self._cast(value, wanted, node)
+            if value is not None and value.inner in floats
+            else value
+            for value in operands_of(op, node)
+        ]
+        results = op.emit(node.op_type, operands, attributes_of(node), len(node.outputs))
+        self._done.add(results[0].inner.producer())
+        return results
+
+    def _cast(self, value: Value, dtype: ir.DataType, user: ir.Node) -> Value:
+        if value.dtype == dtype:
+            return value
+        key = (value.inner, user.graph)
+        if key not in self._casts:
+            self._casts[key] = value.to(dtype)
+        return self._casts[key]
+
+
+def _retype_results(loop: ir.Node) -> None:
+    """A Loop's body first gives whether to go on, and then the Loop's own results."""
+    (body,) = bodies_of(loop)
+    for result, inner in zip(loop.outputs, body.outputs[1:], strict=True):
+        result.type = inner.type
+
+
+def _narrow(editor: Editor, goal: Goal) -> None:
+    editor.rewrite(_Retyping())
+
+
+def _is_narrow_outside_the_layers(node: ir.Node) -> bool:
+    return role_of(node) not in _MAY_NARROW and any(v.dtype == FLOAT16 for v in node.outputs)
+
+
+FP16 = Definition(
+    _narrow,
+    requires=(INLINED, AS_WRITTEN, FOLDED),
+    ensures=(
+        no_node("each layer reads the type that it computes in", _is_mistyped),
+        no_node("boxes, scores and pixels stay in fp32", _is_narrow_outside_the_layers),
+    ),
+    precision="fp16",
+)

@@ -1,0 +1,45 @@
+"""Moves what only a Loop of at most one trip reads into that Loop, which most pictures skip."""
+
+import onnx_ir as ir
+
+from detc.compiler.graph.nodes import array_of, bodies_of
+from detc.compiler.passes.conditions import INLINED
+from detc.compiler.passes.definition import Definition, Goal, no_node
+from detc.compiler.passes.editor import Editor
+
+
+def _runs_at_most_once(node: ir.Node) -> bool:
+    trips = array_of(node.inputs[0]) if node.op_type == "Loop" else None
+    return trips is not None and bool(trips == 1)
+
+
+def _serves_only(node: ir.Node, inside: set[ir.Node]) -> bool:
+    leaves = any(value.is_graph_output() for value in node.outputs)
+    return not leaves and inside.issuperset(node.successors())
+
+
+def _sink(editor: Editor, goal: Goal) -> None:
+    graph = editor.model.graph
+    for loop in list(filter(_runs_at_most_once, graph)):
+        (body,) = bodies_of(loop)
+        inside = set(body.all_nodes())
+        for node in reversed(graph):
+            if _serves_only(node, inside):
+                graph.remove(node)
+                body.insert_before(body[0], node)
+                inside.add(node)
+
+
+def _has_work_outside(node: ir.Node) -> bool:
+    if not _runs_at_most_once(node):
+        return False
+    inside = set(bodies_of(node)[0].all_nodes())
+    outside = {source for user in inside for source in user.predecessors()} - inside
+    return any(_serves_only(source, inside) for source in outside)
+
+
+SINK = Definition(
+    _sink,
+    requires=(INLINED,),
+    ensures=(no_node("nothing is computed for a Loop that may not run", _has_work_outside),),
+)

@@ -1,1 +1,0 @@
-"""A spec and its loaded model to a `Plan`, in which nothing is left to a default."""

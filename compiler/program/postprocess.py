@@ -1,0 +1,92 @@
+"""The steps from a head's predictions to the output tensors."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from detc.compiler.program.step import Data, Step
+from detc.runtime.metadata import MaskFormat
+
+
+@dataclass(frozen=True)
+class SoftmaxScores(Step):
+    """Pairs every row with each of these labels."""
+
+    takes, gives = Data.PREDICTIONS, Data.PAIRS
+
+    labels: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TopOfLevel(Step):
+    """The best `n` pairs of each level, scored by a sigmoid and by any centredness."""
+
+    takes, gives = Data.PREDICTIONS, Data.PAIRS
+
+    n: int
+
+
+@dataclass(frozen=True)
+class TopOfClass(Step):
+    takes = gives = Data.PAIRS
+
+    n: int
+
+
+@dataclass(frozen=True)
+class Threshold(Step):
+    takes = gives = Data.PAIRS
+
+    score: float | None
+    """None drops only NaN."""
+
+
+@dataclass(frozen=True)
+class Only(Step):
+    takes = gives = Data.PAIRS
+
+    labels: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Nms(Step):
+    """Decodes the best `candidates`, clips them to the picture, and suppresses within classes."""
+
+    takes, gives = Data.PAIRS, Data.DETECTIONS
+
+    iou: float
+    candidates: int
+    rounds: int
+    keep: int
+    """No survivor past so many can matter."""
+    smallest_side: float | None
+
+
+@dataclass(frozen=True)
+class Limit(Step):
+    takes = gives = Data.DETECTIONS
+
+    n: int
+
+
+@dataclass(frozen=True)
+class Restore(Step):
+    """Takes boxes and keypoints back through the program's geometry."""
+
+    takes, gives = Data.DETECTIONS, Data.RESULTS
+
+
+@dataclass(frozen=True)
+class Masks(Step):
+    takes = gives = Data.RESULTS
+
+    format: MaskFormat
+
+
+Layout = Literal["default", "packed", "deepstream"]
+
+
+@dataclass(frozen=True)
+class Outputs(Step):
+    takes, gives = Data.RESULTS, Data.OUTPUTS
+
+    layout: Layout

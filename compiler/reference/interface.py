@@ -1,0 +1,85 @@
+"""A model's own run on one picture, and the stages of it that can be run again on other boxes."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from detc.compiler.reference.candidates import Candidates, Slack
+from detc.compiler.reference.rows import Array, Placement, Rows
+from detc.runtime.pictures import Pixels
+
+
+class Head(Protocol):
+    """What the model predicted, before it selected."""
+
+    def outputs(self) -> dict[str, Array]: ...
+
+    def candidates(self, slack: Slack) -> Candidates: ...
+
+
+class ProposalStage(Protocol):
+    """A selection inside the model. Boxes are [N,4] on the canvas."""
+
+    @property
+    def boxes(self) -> Array: ...
+
+    def candidates(self, slack: Slack) -> Candidates: ...
+
+    def levels(self, boxes: Array) -> Array:
+        """Which level of features each is pooled from."""
+
+    def pooled(self, boxes: Array) -> Array: ...
+
+    def head_on(self, boxes: Array) -> Head:
+        """What the model would have predicted, had these been its proposals."""
+
+
+class MaskStage(Protocol):
+    @property
+    def found(self) -> Array:
+        """[N,M,M] over each detection's box."""
+
+    def levels(self, boxes: Array) -> Array: ...
+
+    def replay(self, box: Array, label: int) -> Array:
+        """The [M,M] mask for a box on the canvas."""
+
+    def paste(self, mask: Array, box: Array) -> Array:
+        """Over the source. The box is in its pixels."""
+
+
+class KeypointStage(Protocol):
+    @property
+    def points(self) -> Array:
+        """[N,P,3] in the frame."""
+
+    @property
+    def scores(self) -> Array: ...
+
+    def heatmaps(self, box: Array, size: tuple[int, int]) -> Array:
+        """[P,*size] for a box on the canvas."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One picture's result, and the way to it."""
+
+    rows: Rows
+    """In the frame's pixels."""
+    placement: Placement
+    canvas: Array
+    features: dict[str, Array]
+    head: Head
+    proposals: ProposalStage | None = None
+    masks: MaskStage | None = None
+    keypoints: KeypointStage | None = None
+
+
+class Reference(Protocol):
+    """The user's model, run by its own code, with only what the spec changes set on it."""
+
+    @property
+    def name(self) -> str:
+        """What a report calls it."""
+
+    def run(self, pixels: Pixels, *, alone: bool = False) -> Trace:
+        """`alone` leaves out any canvas that is larger than this picture needs."""

@@ -1,0 +1,60 @@
+"""Scored boxes, and the map between the two sets of pixels that they can be in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Rows:
+    boxes: Array
+    scores: Array
+    labels: Array | None = None
+    """None for proposals."""
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def describe(self, row: int, names: Sequence[str]) -> str:
+        box = ", ".join(f"{corner:.1f}" for corner in self.boxes[row])
+        return f"{self._name(row, names)} ({self.scores[row]:.4f}) at [{box}]"
+
+    def _name(self, row: int, names: Sequence[str]) -> str:
+        if self.labels is None:
+            return "a proposal"
+        label = self.labels[row]
+        return f"`{names[label] if 0 <= label < len(names) else label}`"
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where one picture lay on the canvas, as the reference saw it."""
+
+    frame: tuple[int, int]
+    source: tuple[int, int]
+    """The size of what the model was given, after any crop."""
+    origin: Array
+    """Where that lies in the frame, as x, y."""
+    resized: tuple[int, int]
+
+    @property
+    def ratio(self) -> Array:
+        """Source pixels for each pixel of the canvas, as x, y."""
+        return np.array(self.source[::-1], np.float32) / np.array(self.resized[::-1], np.float32)
+
+    def to_frame(self, boxes: Array) -> Array:
+        moved: Array = boxes * np.tile(self.ratio, 2) + np.tile(self.origin, 2)
+        return moved
+
+    def to_source(self, boxes: Array) -> Array:
+        moved: Array = boxes - np.tile(self.origin, 2)
+        return moved
+
+    def to_canvas(self, boxes: Array) -> Array:
+        moved: Array = self.to_source(boxes) / np.tile(self.ratio, 2)
+        return moved

@@ -1,0 +1,28 @@
+"""A resolved spec as a compiled model stores it."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from detc.compiler.spec.resources import hub_file
+from detc.compiler.spec.schema import Settings, Verify
+
+
+def portable(settings: Settings, class_names: Sequence[str]) -> Settings:
+    """With nothing that depends on where its files were."""
+    names = list(class_names)
+    numbered = names == [str(label) for label in range(len(names))]
+    model = settings.model.model_copy(
+        update={
+            "classes": len(names) if numbered else names,
+            "weights": _name(settings.model.weights),
+            "factory": _name(settings.model.factory),
+        }
+    )
+    export = settings.export.model_copy(update={"calibration": _name(settings.export.calibration)})
+    return settings.model_copy(update={"model": model, "export": export, "verify": Verify()})
+
+
+def _name(path: str | None) -> str | None:
+    if path is None or hub_file(path):
+        return path
+    return PurePosixPath(path.replace("\\", "/")).name or "."

@@ -1,0 +1,118 @@
+"""What the text of `weights`, `factory` and `classes` refers to."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from detc.compiler.spec.spec import Spec
+from detc.compiler.spec.text import read_class_names
+from detc.grammar.diagnostics import suggest
+from detc.runtime.errors import DetcError
+
+
+@dataclass(frozen=True)
+class RandomWeights:
+    pass
+
+
+@dataclass(frozen=True)
+class NamedWeights:
+    name: str
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repository: str
+    name: str
+
+
+Weights = RandomWeights | NamedWeights | HubFile | Path
+
+
+def weights(spec: Spec) -> Weights | None:
+    written = spec.settings.model.weights
+    if written is None:
+        return None
+    if written.lower() == "random":
+        return RandomWeights()
+    if re.fullmatch(r"DEFAULT|COCO_(V[0-9]+|LEGACY)", written.upper()):
+        return NamedWeights(written.upper())
+    if hub := hub_file(written):
+        return hub
+    if "://" in written:
+        hint = 'download the file first, or write "hf://owner/repo/file"'
+        raise spec.at("model.weights").error("weights cannot come from this address", hint)
+    return spec.path("model.weights", written)
+
+
+def hub_file(written: str) -> HubFile | None:
+    parts = re.fullmatch(r"hf://([^/]+/[^/]+)/(.+)", written)
+    return HubFile(parts[1], parts[2]) if parts else None
+
+
+@dataclass(frozen=True)
+class Function:
+    where: Path | str
+    """A file, or a module's name."""
+    name: str
+
+
+def factory(spec: Spec) -> Function | None:
+    if spec.settings.model.factory is None:
+        return None
+    where, _, name = spec.settings.model.factory.rpartition(":")
+    return Function(spec.path("model.factory", where) if where.endswith(".py") else where, name)
+
+
+def calibration(spec: Spec) -> Path | None:
+    folder = spec.settings.export.calibration
+    return None if folder is None else spec.path("export.calibration", folder)
+
+
+def model_files(spec: Spec) -> dict[str, Path]:
+    """By the keys that name them."""
+    function = factory(spec)
+    named = {"model.factory": function and function.where, "model.weights": weights(spec)}
+    return {key: path for key, path in named.items() if isinstance(path, Path)}
+
+
+def files(spec: Spec) -> list[Path]:
+    """Every file that the spec is read from or names."""
+    found = [Path(span.source.name) for span in spec.spans.values()]
+    if isinstance(classes := spec.settings.model.classes, str):
+        found.append(spec.path("model.classes", classes))
+    return [*found, *model_files(spec).values()]
+
+
+def class_names(spec: Spec) -> list[str] | None:
+    classes = spec.settings.model.classes
+    if not isinstance(classes, str):
+        return classes if isinstance(classes, list) else None
+    try:
+        return read_class_names(spec.path("model.classes", classes))
+    except DetcError as error:
+        raise spec.at("model.classes").error(
+            str(error), "give a file with one name a line"
+        ) from None
+
+
+def class_count(spec: Spec) -> int | None:
+    classes = spec.settings.model.classes
+    if isinstance(classes, int):
+        return classes
+    names = class_names(spec)
+    return None if names is None else len(names)
+
+
+def labels(spec: Spec, names: list[str]) -> list[int] | None:
+    """The labels that `only` keeps."""
+    wanted, place = spec.settings.postprocess.only.classes, spec.at("postprocess.only.classes")
+    if wanted is None:
+        return None
+    for item in wanted:
+        if isinstance(item, int) and item >= len(names):
+            hint = f"labels go from 0 to {len(names) - 1}"
+            raise place.error(f"the model has no label {item}", hint)
+        if isinstance(item, str) and item not in names:
+            raise place.error(f"the model has no class `{item}`", suggest(item, names))
+    return [label for label, name in enumerate(names) if label in wanted or name in wanted]

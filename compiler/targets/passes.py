@@ -1,0 +1,33 @@
+"""The passes that a target can list. They go by name, so that reading a target loads no ONNX."""
+
+from enum import Enum
+
+
+class Pass(Enum):
+    FUSE_NORMS = "fuse norms"
+    INT8_SYMMETRIC = "int8, symmetric"
+    INT8_UNSIGNED = "int8, unsigned"
+    INLINE = "inline"
+    FOLD = "fold"
+    FP16 = "fp16"
+    WINOGRAD = "Winograd"
+    CHANNELS_LAST = "channels last"
+    SIMPLIFY = "simplify"
+    CHEAPEN_CHECKS = "cheapen checks"
+    SINK = "sink"
+    EXPAND = "expand"
+    CONVERT_OPSET = "convert opset"
+
+
+STANDARD_PASSES = (
+    Pass.FUSE_NORMS,
+    Pass.INT8_SYMMETRIC,
+    Pass.INLINE,
+    Pass.FOLD,
+    Pass.FP16,
+    Pass.SIMPLIFY,
+    Pass.CHEAPEN_CHECKS,
+    Pass.EXPAND,
+    Pass.FOLD,
+    Pass.CONVERT_OPSET,
+)

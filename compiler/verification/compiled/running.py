@@ -1,0 +1,59 @@
+"""Runs the compiled model, and a copy of it that also gives its inner tensors."""
+
+import json
+from functools import cached_property
+
+import onnx
+
+from detc.compiler.common import taps
+from detc.compiler.verification.compiled.half import with_explicit_rounding
+from detc.runtime.inputs import Tensors
+from detc.runtime.runners import Runner, choose_backend, open_runner
+from detc.runtime.stored import StoredModel, entry, parse_onnx
+
+_CPU_TARGETS = ("onnxruntime", "openvino")
+
+
+class ModelUnderTest:
+    def __init__(self, model: StoredModel, backend: str | None) -> None:
+        self.model = model
+        self.backend = choose_backend(model, backend)
+        about = model.metadata
+        self.simulated = (
+            about.precision == "fp16"
+            and self.backend == "onnxruntime"
+            and about.target not in _CPU_TARGETS
+        )
+        if self.simulated:
+            rounding = with_explicit_rounding(parse_onnx(model.data, "the model"))
+            self.model = StoredModel(rounding.SerializeToString(), about)
+        self._runner = open_runner(self.model, self.backend)
+        self._taps: dict[str, str] = {}
+
+    def run(self, feeds: Tensors) -> Tensors:
+        return self._runner.run(feeds)
+
+    def taps(self, feeds: Tensors) -> Tensors:
+        """The inner tensors that the compiler marked, each as [B,...]. An engine has none."""
+        if self._probe is None:
+            return {}
+        outputs, batch = self._probe.run(feeds), self.model.metadata.input.batch
+        tensors = {tap: outputs[name].copy() for tap, name in self._taps.items()}
+        return {
+            tap: tensor if len(tensor) == batch else tensor.reshape(batch, -1, *tensor.shape[1:])
+            for tap, tensor in tensors.items()
+        }
+
+    @cached_property
+    def _probe(self) -> Runner | None:
+        """A copy of the model with more outputs. The model itself is tested as it is."""
+        if self.model.library:
+            return None
+        proto = parse_onnx(self.model.data, "the model")
+        known: dict[str, onnx.ValueInfoProto] = {v.name: v for v in proto.graph.value_info}
+        marked = json.loads(entry(proto, taps.KEY) or "{}")
+        self._taps = {tap: name for tap, name in marked.items() if name in known}
+        proto.graph.output.extend(known[name] for name in dict.fromkeys(self._taps.values()))
+        return open_runner(
+            StoredModel(proto.SerializeToString(), self.model.metadata), self.backend
+        )

@@ -1,0 +1,136 @@
+"""Users' COCO files: annotations, and predictions that they saved."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any
+from unicodedata import normalize
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from detc.compiler.verification.data.json_file import read_json
+from detc.runtime import coco
+from detc.runtime.coco import ImageId
+from detc.runtime.errors import DetcError
+from detc.runtime.files import PathLike
+from detc.runtime.pictures import Picture
+
+Number = Annotated[float, Field(allow_inf_nan=False)]
+# 7 and "7" are one id.
+Id = Annotated[int | str, Field(union_mode="left_to_right")]
+
+
+class Rle(BaseModel):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class Instance(BaseModel):
+    image_id: Id
+    category_id: int
+    bbox: tuple[Number, Number, Number, Number]
+    segmentation: Rle | list[list[Number]] | None = None
+    keypoints: list[Number] | None = None
+
+
+class Prediction(Instance):
+    score: Number
+
+
+class Annotation(Instance):
+    area: Number | None = None
+    iscrowd: int | None = 0
+
+
+class Image(BaseModel):
+    id: Id
+    file_name: str
+    height: int | None = None
+    width: int | None = None
+
+
+class Category(BaseModel):
+    id: int
+    name: str = ""
+
+
+class _AnnotationFile(BaseModel):
+    images: list[Image]
+    annotations: list[Annotation]
+    categories: list[Category]
+
+
+class Annotations:
+    def __init__(self, path: PathLike) -> None:
+        content = read_json(path, TypeAdapter(_AnnotationFile), "COCO annotations")
+        self.path, self.categories = path, content.categories
+        self.instances = _by_image(content.annotations)
+        self._images: dict[str, list[Image]] = defaultdict(list)
+        for image in content.images:
+            self._images[_key(PureWindowsPath(image.file_name).name)].append(image)
+
+    def find(self, picture: Path) -> Image | None:
+        """By its name, and by its folder too where several have that name."""
+        found = self._images.get(_key(picture.name), [])
+        if len(found) > 1:
+            parent = picture.resolve().parent.name
+            beside = [i for i in found if PureWindowsPath(i.file_name).parent.name == parent]
+            found = beside or found
+        if len(found) > 1:
+            raise DetcError(f"{self.path} lists {len(found)} pictures named {picture.name}")
+        return found[0] if found else None
+
+    def category_ids(self, class_names: Sequence[str]) -> dict[int, int]:
+        """For each label: by name, or its own number if no name says otherwise."""
+        by_name = {_key(category.name).casefold(): category.id for category in self.categories}
+        names = [_key(name).casefold() for name in class_names]
+        named = {
+            label: by_name[name]
+            for label, name in enumerate(names)
+            if name in by_name and name != str(label)
+        }
+        numbered = all(label == category for label, category in named.items())
+        return {label: label for label in range(len(names))} if numbered else named
+
+
+class Predictions:
+    def __init__(self, path: PathLike) -> None:
+        rows = read_json(path, TypeAdapter(list[Prediction]), "a list of COCO results")
+        self.path, self._rows = path, _by_image(rows)
+        self.box_rounding = _rounding([side for row in rows for side in row.bbox])
+        self.score_rounding = _rounding([row.score for row in rows])
+
+    def find(self, picture: Path, known_id: ImageId | None) -> list[Prediction]:
+        # A name that is a number could be another picture's id in the annotations.
+        own = [coco.image_id(picture), picture.stem] if known_id is None else [known_id]
+        ids = [*own, picture.name]
+        return next((self._rows[key] for key in ids if key in self._rows), [])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What a verification runs on."""
+
+    pictures: Sequence[Picture]
+    annotations: Annotations | None = None
+    predictions: Predictions | None = None
+
+
+def _rounding(values: list[float]) -> float:
+    """Half of the last decimal that was kept."""
+    for decimals in range(7):
+        if all(abs(round(value, decimals) - value) < 1e-9 for value in values):
+            return 0.5 / float(10**decimals)
+    return 0
+
+
+def _key(name: str) -> str:
+    return normalize("NFKC", name.strip())
+
+
+def _by_image(rows: list[Any]) -> dict[ImageId, list[Any]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.image_id].append(row)
+    return dict(grouped)

@@ -1,0 +1,1 @@
+"""Tells the user more than the verdict: where a failure begins, and what the bounds need."""

@@ -1,0 +1,1 @@
+"""Holds both sides to the user's own files: annotations, and saved predictions."""

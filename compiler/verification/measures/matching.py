@@ -1,0 +1,85 @@
+"""Pairs detections by what they are, not by their place in a list."""
+
+import numpy as np
+
+from detc.compiler.reference import Array, Rows
+from detc.compiler.verification.measures.tolerances import Distances
+
+_SAME_OBJECT = 0.5
+
+
+def match(ours: Rows, theirs: Rows, tolerances: Distances) -> dict[int, int]:
+    """For each of our rows, the nearest free one of its class that is within the tolerances."""
+    options = []
+    for row in range(len(ours)):
+        near = np.flatnonzero(abs(theirs.scores - ours.scores[row]) <= tolerances.score)
+        if ours.labels is not None and theirs.labels is not None:
+            near = near[theirs.labels[near] == ours.labels[row]]
+        boxes = abs(theirs.boxes[near] - ours.boxes[row]).max(axis=1, initial=0) / tolerances.box
+        scores = abs(theirs.scores[near] - ours.scores[row]) / tolerances.score
+        close = boxes <= 1
+        options += [
+            (cost, row, other)
+            for cost, other in zip((boxes + scores)[close], near[close], strict=True)
+        ]
+    return _cheapest_first(options)
+
+
+def match_loosely(ours: Rows, theirs: Rows, close: dict[int, int]) -> dict[int, int]:
+    """Adds to the `close` pairs those of one class that plainly show the same object."""
+    rows = sorted(set(range(len(ours))) - set(close))
+    others = sorted(set(range(len(theirs))) - set(close.values()))
+    assert ours.labels is not None and theirs.labels is not None
+    overlap = np.nan_to_num(iou(ours.boxes[rows], theirs.boxes[others]))
+    overlap[ours.labels[rows][:, None] != theirs.labels[others]] = 0
+    options = [
+        (-overlap[i, j], rows[i], others[j]) for i, j in np.argwhere(overlap >= _SAME_OBJECT)
+    ]
+    return dict(sorted((close | _cheapest_first(options)).items()))
+
+
+def _cheapest_first(options: list[tuple[float, int, int]]) -> dict[int, int]:
+    pairs: dict[int, int] = {}
+    taken: set[int] = set()
+    for _, row, other in sorted(options):
+        if row not in pairs and other not in taken:
+            pairs[row] = int(other)
+            taken.add(other)
+    return dict(sorted(pairs.items()))
+
+
+def distances(ours: Rows, theirs: Rows, pairs: dict[int, int]) -> Distances:
+    mine, others = list(pairs), list(pairs.values())
+    return Distances(
+        box=largest(ours.boxes[mine] - theirs.boxes[others]),
+        score=largest(ours.scores[mine] - theirs.scores[others]),
+    )
+
+
+def largest(differences: Array) -> float:
+    """NaN counts as infinitely far."""
+    return float(np.nan_to_num(abs(differences), nan=np.inf, posinf=np.inf).max(initial=0))
+
+
+def iou(first: Array, second: Array) -> Array:
+    """[N,4] and [M,4] -> [N,M], in doubles."""
+    a, b = first[:, None].astype(np.float64), second[None].astype(np.float64)
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    shared = sides.clip(0).prod(-1)
+    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
+    ratio: Array = shared / np.maximum(union, 1e-30)
+    return ratio
+
+
+def survivors(boxes: Array, groups: Array, threshold: float, limit: int | None = None) -> Array:
+    """Greedy NMS on boxes that come best first. It trusts no library's, which it is to check."""
+    alive, kept = np.ones(len(boxes), bool), list[int]()
+    for row in range(len(boxes)):
+        if len(kept) == limit:
+            break
+        if alive[row]:
+            kept.append(row)
+            rivals = np.flatnonzero(alive & (groups == groups[row]))
+            alive[rivals[iou(boxes[row : row + 1], boxes[rivals])[0] > threshold]] = False
+            alive[row] = False
+    return np.array(kept, int)

@@ -1,0 +1,65 @@
+"""How far a compiled model may be from its reference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from detc.compiler.spec.schema import Verify
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Largest differences: boxes and keypoints in source pixels, scores and masks as they are."""
+
+    box: float = 0.0
+    score: float = 0.0
+    mask: float = 0.0
+    keypoint: float = 0.0
+
+    def __or__(self, other: Distances) -> Distances:
+        return Distances(*map(max, vars(self).values(), vars(other).values()))
+
+    def past(self, tolerances: Distances) -> str:
+        """In words, what is out of tolerance."""
+        over = {k: v for k, v in vars(self).items() if v > getattr(tolerances, k)}
+        return ", and ".join(f"its {k} is off by {v:.3g}{unit(k)}" for k, v in over.items())
+
+
+def unit(name: str) -> str:
+    return " px" if name in ("box", "keypoint") else ""
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    distances: Distances
+    mismatch: float
+    """The share of detections that may be neither matched nor explained."""
+    ap: float
+    """The points of AP that may be lost."""
+
+
+_DEFAULTS = {
+    "fp32": Tolerances(Distances(box=0.05, score=1e-4, mask=2e-3, keypoint=0.05), 0, 0.01),
+    "fp16": Tolerances(Distances(box=2.0, score=0.02, mask=0.02, keypoint=2.0), 0.1, 0.3),
+    "int8": Tolerances(Distances(box=16.0, score=0.15, mask=0.1, keypoint=16.0), 0.25, 1.0),
+}
+
+
+def tolerances_of(given: Verify, precision: str, coarseness: float = 1) -> Tolerances:
+    """`coarseness`: source pixels for each of the canvas, where fp16's and int8's errors arise."""
+    usual = _DEFAULTS[precision]
+    pixels = usual.distances.box
+    if precision != "fp32" and coarseness > 1:
+        pixels = round(pixels * coarseness, 1)
+    return Tolerances(
+        Distances(
+            box=given.box_tolerance or pixels,
+            score=given.score_tolerance or usual.distances.score,
+            mask=given.mask_tolerance or usual.distances.mask,
+            keypoint=given.keypoint_tolerance or pixels,
+        ),
+        mismatch=usual.mismatch if given.mismatch_tolerance is None else given.mismatch_tolerance,
+        ap=given.ap_tolerance or usual.ap,
+    )

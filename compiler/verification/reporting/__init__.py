@@ -1,0 +1,1 @@
+"""The result, as data, as text and as a page."""

@@ -1,0 +1,197 @@
+"""What a verification found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from detc.compiler.verification.measures.tolerances import Distances, unit
+
+if TYPE_CHECKING:
+    from detc.compiler.verification.reporting.exhibits import Exhibits
+
+Verdict = Literal["verified", "failed", "inconclusive"]
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Failure:
+    picture: str
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first stage at which the two models part, and where the spec describes it."""
+
+    stage: str
+    evidence: str
+    place: str
+    line: str
+
+
+@dataclass
+class Padding:
+    """For any-size input: the reference on the shared canvas, against each picture alone."""
+
+    detections: int = 0
+    unchanged: int = 0
+
+
+@dataclass
+class Saved:
+    """How the reference, set up as the spec says, compares with the user's saved predictions."""
+
+    tolerances: Distances
+    detections: int = 0
+    matched: int = 0
+    worst: Distances = field(default_factory=Distances)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Average precision, in points of 100."""
+
+    reference: float
+    compiled: float
+
+
+@dataclass(frozen=True)
+class Bound:
+    used: int
+    allowed: int
+    suggested: int
+
+
+@dataclass
+class Report:
+    """True only when verified, so that `assert verify(...)` means what it says."""
+
+    backend: str
+    precision: str
+    tolerances: Distances
+    mismatch_tolerance: float
+    pictures: int = 0
+    detections: int = 0
+    """How many the reference found."""
+    matched: int = 0
+    mismatches: int = 0
+    """How many, on either side, are neither matched nor explained."""
+    worst: Distances = field(default_factory=Distances)
+    limits_hit: int = 0
+    """The bits that any picture set."""
+    ties: dict[str, int] = field(default_factory=dict)
+    """Each proven cause of a difference, and in how many pictures."""
+    reasons: list[str] = field(default_factory=list)
+    """Why it failed."""
+    failures: list[Failure] = field(default_factory=list)
+    """The first pictures that differ."""
+    divergence: Divergence | None = None
+    would_pass: dict[str, float] = field(default_factory=dict)
+    """The tolerances that the differences call for, by their names in the spec."""
+    bounds: dict[str, Bound] = field(default_factory=dict)
+    ap: dict[str, Precision] = field(default_factory=dict)
+    saved: Saved | None = None
+    padding: Padding | None = None
+    skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    reference: str = "the reference"
+    """What the model was compared with."""
+    _exhibits: Exhibits | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.reasons:
+            return "failed"
+        return "verified" if self.matched else "inconclusive"
+
+    def __bool__(self) -> bool:
+        return self.verdict == "verified"
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = asdict(replace(self, _exhibits=None))
+        return {"verdict": self.verdict} | {k: v for k, v in fields.items() if k != "_exhibits"}
+
+    def to_html(self) -> str:
+        """One page that needs no other file."""
+        from detc.compiler.verification.reporting.exhibits import Exhibits
+        from detc.compiler.verification.reporting.page import render
+
+        text = {"report": self, "headline": headline(self), "remarks": list(remarks(self))}
+        return render(self._exhibits or Exhibits(), self.worst, self.tolerances, **text)
+
+    def __str__(self) -> str:
+        lines = [f"{self.verdict}: {headline(self)}"]
+        lines += [f"  {line}" for line in (*_figures(self), *remarks(self))]
+        if self.reasons:
+            lines += _failures(self)
+        return "\n".join(lines)
+
+
+def count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def round_up(value: float) -> float:
+    """To two digits, so that the printed number still passes."""
+    if not 0 < value < math.inf:
+        return value
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{(math.floor(value / step) + 1) * step:.2g}")
+
+
+def headline(report: Report) -> str:
+    where = f"in {count(report.pictures, 'picture')}, on {report.backend}, in {report.precision}"
+    if report.verdict == "inconclusive":
+        return f"there were no detections to compare {where}"
+    theirs = f"{report.reference}'s {count(report.detections, 'detection')}"
+    text = f"{report.matched:,} of {theirs} match {where}"
+    explained = report and report.matched < report.detections and not report.mismatches
+    return f"{text}, and ties explain the rest" if explained else text
+
+
+def _figures(report: Report) -> Iterator[str]:
+    compared = report.verdict != "inconclusive"
+    for name, worst in vars(report.worst).items():
+        if compared and (worst or name in ("box", "score")):
+            allowed = getattr(report.tolerances, name)
+            yield f"largest {name} difference: {worst:.2g}{unit(name)} (tolerance {allowed:g})"
+    for name, ap in report.ap.items():
+        yield f"{name} AP: {ap.compiled:.2f}, against {report.reference}'s {ap.reference:.2f}"
+    if report.detections:
+        for key, bound in report.bounds.items():
+            yield f"{key}: needed {bound.used} of {bound.allowed} (suggested: {bound.suggested})"
+
+
+def _failures(report: Report) -> Iterator[str]:
+    for failure in report.failures[:_SHOWN]:
+        yield f"{failure.picture}:"
+        yield from (f"  {problem}" for problem in failure.problems)
+    if len(report.failures) > _SHOWN:
+        yield "`--json` and `--report` list more pictures"
+
+
+def remarks(report: Report) -> Iterator[str]:
+    if report.verdict == "inconclusive":
+        yield "use pictures that show the model's objects, or lower `postprocess.threshold`"
+    if report.mismatches and report.mismatch_tolerance:
+        share = report.mismatches / max(1, report.detections)
+        allowed = f"tolerance {report.mismatch_tolerance:.1%}"
+        yield f"mismatches: {report.mismatches:,}, or {share:.1%} ({allowed})"
+    yield from (f"tie: {cause} ({count(n, 'picture')})" for cause, n in report.ties.items())
+    if saved := report.saved:
+        yield f"saved predictions: {saved.matched:,} of {saved.detections:,} match the spec's model"
+    if padding := report.padding:
+        changed = f"{padding.detections - padding.unchanged} of {padding.detections}"
+        yield f"padding: the canvas changes {changed} detections, against each picture alone"
+    yield from (f"skipped {picture}" for picture in report.skipped)
+    yield from (f"note: {note}" for note in report.notes)
+    yield from (f"cause: {reason}" for reason in report.reasons)
+    if found := report.divergence:
+        yield f"first stage to differ: {found.stage}: {found.evidence}"
+        yield f"  --> {found.place}: {found.line}"
+    if report.would_pass:
+        needed = ", ".join(f"{key} = {value:g}" for key, value in report.would_pass.items())
+        yield f"to pass, the differences would need: {needed}"

@@ -1,0 +1,1 @@
+"""Proves that a difference is a tie, or says what is wrong."""

@@ -1,0 +1,62 @@
+"""The model before any pass: a short graph of calls."""
+
+import inspect
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+
+from detc.compiler.driver.pipeline import lower_to_calls
+from detc.compiler.lowering.lower import LOWERINGS
+from detc.compiler.program import Step, networks, postprocess, preprocess, proposals
+from detc.runtime.inputs import fit_picture, pack
+from detc.runtime.runners.ort import CpuRunner
+from support import zoo
+from support.cases import Case, shared
+
+
+def test_every_step_has_a_lowering():
+    modules = (preprocess, networks, proposals, postprocess)
+    classes = {
+        kind for module in modules for _, kind in inspect.getmembers(module, inspect.isclass)
+    }
+    assert {kind for kind in classes if issubclass(kind, Step)} - {Step} == set(LOWERINGS)
+
+
+@pytest.mark.parametrize("family", zoo.FAMILIES)
+@pytest.mark.parametrize("target", ["portable", "onnxruntime"])
+@pytest.mark.slow
+def test_one_call_for_each_step_gives_the_compiled_models_results(family, target):
+    case = shared(family, f"export.target={target}")
+    model = lower_to_calls(case.program)
+    keys = [step.place.key for step in case.program.steps]
+    assert [(node.name, node.op_type) for node in model.graph] == [(key, key) for key in keys]
+    assert all(node.op_identifier() in model.functions for node in model.graph)
+
+    onnx.checker.check_model(proto := ir.to_proto(model), full_check=True)
+    frame = case.program.input
+    feeds = pack([fit_picture(case.pictures(1)[0], frame, None)], frame)
+    ours, compiled = CpuRunner(proto.SerializeToString(), target).run(feeds), case.run(feeds)
+    assert list(ours) == list(compiled) and compiled["num_detections"].all()
+    for name in compiled:
+        np.testing.assert_allclose(ours[name], compiled[name], atol=1e-3, err_msg=name)
+
+
+def calls(model):
+    """Each call, with the calls that it reads and the shapes that it gives."""
+
+    def source(value):
+        return f"{value.producer().name}:{value.index()}" if value.producer() else value.name
+
+    for node in model.graph:
+        shapes = " ".join(str(value.shape) for value in node.outputs)
+        yield f"  {node.name}({', '.join(map(source, node.inputs))}) -> {shapes}"
+
+
+def test_how_the_calls_are_wired(snapshot):
+    lines = []
+    for family in ("mask", "keypoint", "fcos", "ssd"):
+        lines += [family, *calls(lower_to_calls(Case(family).program))]
+    snapshot(Path(__file__).with_name("calls.txt"), "\n".join(lines) + "\n")

@@ -1,0 +1,116 @@
+import copy
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+import torch
+from PIL import Image
+
+from detc.compiler import SpecError, testing
+from detc.compiler.verification.compiled.running import ModelUnderTest
+from detc.runtime import Limit
+from support import zoo
+from support.cases import DEMO_PICTURES, Case, demo, shared
+from support.labels import write_dataset
+from support.pictures import picture
+
+pytestmark = pytest.mark.slow
+
+FP16 = "export.precision=fp16"
+INT8 = ("export.precision=int8", f"export.calibration={DEMO_PICTURES}")
+HALF = ir.DataType.FLOAT16
+
+
+def nodes(case):
+    return list(ir.from_proto(case.compiled.proto).graph.all_nodes())
+
+
+@pytest.mark.parametrize("family", zoo.FAMILIES)
+def test_fp16_is_for_learned_layers_and_features_alone(family):
+    found = nodes(shared(family, FP16))
+    assert {n.outputs[0].dtype for n in found if n.op_type in ("Conv", "Gemm")} == {HALF}
+    steps = {n.name.partition("/")[0] for n in found if n.outputs[0].dtype == HALF}
+    assert all(step.startswith("model.") or step == "postprocess.masks" for step in steps)
+
+
+def test_group_norm_keeps_its_statistics_in_fp32():
+    """Activations of 300 square to more than fp16 holds."""
+    model = copy.deepcopy(zoo.model("fcos"))
+    model.head.classification_head.conv[0].weight.data *= 300
+    case = Case(model, FP16)
+    case.matches()
+    norms = [n for n in nodes(case) if n.op_type == "InstanceNormalization"]
+    assert norms and all(n.inputs[0].dtype == ir.DataType.FLOAT for n in norms)
+
+
+@pytest.mark.parametrize("family", ["faster", "fcos"])
+def test_coordinates_above_2048_keep_their_fractions(family):
+    """There, fp16 holds only even numbers."""
+    settings = [
+        "input.height=32",
+        "input.width=4200",
+        "preprocess.resize=off",
+        "verify.box_tolerance=0.25",
+    ]
+    case = Case(family, FP16, *settings)
+    wide = np.full((32, 4200, 3), 128, np.uint8)
+    wide[:, 2100:] = np.tile(picture(0, 32, 100), (1, 21, 1)) + picture(1, 32, 2100) // 16
+    case.matches([wide])
+    assert (case.detector([wide])[0].boxes[:, 0] > 2048).sum() >= 10
+
+
+def test_verifying_on_a_cpu_rounds_as_a_gpu_would():
+    case = shared("retina", FP16)
+    features = ModelUnderTest(case.stored, None).taps({"images": picture(0)[None]})["features.0"]
+    assert features.any() and (features == features.astype(np.float16)).all()
+    assert "rounding" in str(case.matches())
+
+
+def test_an_overflow_in_fp16_is_flagged():
+    model = copy.deepcopy(zoo.model("retina"))
+    with torch.no_grad():
+        for layer in model.backbone.fpn.inner_blocks:
+            layer[0].weight *= 3e4
+        for layer in model.backbone.fpn.layer_blocks:
+            layer[0].weight /= 3e4
+    Case(model).matches()
+    report = Case(model, FP16).verify()
+    assert report.verdict == "failed" and report.limits_hit & Limit.NON_FINITE
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [(FP16,), (*INT8, "export.target=onnxruntime"), INT8],
+    ids=["fp16", "int8 unsigned", "int8 symmetric"],
+)
+def test_the_trained_demo_keeps_its_detections(settings, tmp_path):
+    labels = write_dataset(tmp_path)
+    report = demo(*settings).verify(tmp_path, annotations=labels)
+    assert report.matched >= 0.9 * report.detections > 20 and report.ap["box"].compiled > 50
+
+
+def test_int8_for_tensorrt_is_symmetric_spares_the_ends_and_builds():
+    case = demo(*INT8)
+    testing.assert_builds(case.compiled, "tensorrt_rtx")
+    pairs = [n for n in nodes(case) if n.op_type.endswith("uantizeLinear")]
+    assert all(n.name.startswith("model.") for n in pairs)
+    assert {(n.inputs[2].dtype.name, n.inputs[2].const_value.numpy().any()) for n in pairs} == {
+        ("INT8", False)
+    }
+    products = [n for n in nodes(case) if n.op_type in ("Conv", "Gemm")]
+    in_float = [n.name.partition("/")[0] for n in products if n.inputs[1].producer() is None]
+    assert in_float == [*["model.backbone"] * 3, *["model.rpn_head"] * 8, *["model.box_head"] * 2]
+    assert len(case.stored.data) < 0.7 * len(demo().stored.data)
+    assert str(DEMO_PICTURES).encode() not in case.stored.data
+
+
+def test_int8_for_a_dense_head(tmp_path):
+    for seed in range(4):
+        Image.fromarray(picture(seed)).save(tmp_path / f"{seed}.png")
+    case = Case("fcos", INT8[0], f"export.calibration={tmp_path}", "input.batch=3")
+    assert case.sound() and "QuantizeLinear" in case.ops
+
+
+def test_calibration_needs_readable_pictures(tmp_path):
+    with pytest.raises(SpecError, match="holds no pictures"):
+        _ = Case("fcos", INT8[0], f"export.calibration={tmp_path}").compiled

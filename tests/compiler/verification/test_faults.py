@@ -1,0 +1,204 @@
+"""Faults planted in the compiler. `verify` must catch each, and name the stage that it is in."""
+
+import copy
+import dataclasses
+import importlib
+
+import numpy as np
+import pytest
+
+from detc.compiler import verify
+from detc.compiler.ops.select import keep_where
+from support.cases import Case
+from support.pictures import picture
+
+pytestmark = pytest.mark.slow
+
+
+def patch(place, change):
+    """`change(original, *arguments)` stands in for a function, during the compile alone."""
+
+    def plant(monkeypatch, case):
+        path, _, name = f"detc.compiler.{place}".rpartition(".")
+        original = getattr(module := importlib.import_module(path), name)
+        monkeypatch.setattr(module, name, lambda *a, **k: change(original, *a, **k))
+        return case
+
+    return plant
+
+
+def result(place, change):
+    return patch(place, lambda original, op, *a, **k: change(op, original(op, *a, **k)))
+
+
+def setting(*settings):
+    return lambda _, case: Case(case.model, *case.settings, *settings)
+
+
+def edit(change):
+    def plant(_, case):
+        change(model := copy.deepcopy(case.model))
+        return Case(model, *case.settings)
+
+    return plant
+
+
+def nudge(name):
+    return edit(lambda model: model.get_parameter(name).data.view(-1)[0].add_(0.02))
+
+
+def pooler(**changes):
+    def change(original, *arguments):
+        found = original(*arguments)
+        return dataclasses.replace(found, **{k: f(getattr(found, k)) for k, f in changes.items()})
+
+    return patch("frontends.torchvision.families.poolers.describe", change)
+
+
+def shifted(op, pictures):
+    return (pictures + op.Concat(pictures[:, :, 1:], pictures[:, :, -1:], axis=2)) * 0.5
+
+
+def drop_second(op, kept):
+    rows = op.constant([0, *range(2, kept.rows.shape[1]), 1])
+    scores = keep_where(
+        op, op.constant(np.arange(rows.size)) < rows.size - 1, op.Gather(kept.scores, rows, axis=1)
+    )
+    return dataclasses.replace(kept, rows=op.Gather(kept.rows, rows, axis=1), scores=scores)
+
+
+def relabel(original, op, layout, alive, found):
+    return original(op, layout, alive, dataclasses.replace(found, classes=found.classes - 1))
+
+
+def uncrop(original, op, layout, alive, found):
+    boxes = found.boxes - np.array([1, 0, 1, 0])
+    return original(op, layout, alive, dataclasses.replace(found, boxes=boxes))
+
+
+MASK, PASTED, CROPPED = (
+    ["mask"],
+    ["mask", "postprocess.masks=image"],
+    ["mask", "preprocess.crop.left=1"],
+)
+FAULTS = {
+    "input": {
+        "swapped channels": (
+            MASK,
+            result("ops.image.convert", lambda op, x: op.Gather(x, [2, 1, 0], axis=3)),
+        ),
+        "a half-pixel shift": (MASK, result("ops.image.resize", shifted)),
+        "white at 256": (MASK, result("ops.image.convert", lambda op, x: x * (255 / 256))),
+        "a wrong mean": (["ssd"], setting("preprocess.normalize.mean=[0.48,0.456,0.406]")),
+        "a resize one pixel short": (
+            MASK,
+            setting("preprocess.resize.height=90", "preprocess.resize.width=119"),
+        ),
+        "a wrong padding": (MASK, setting("preprocess.pad.multiple=8")),
+    },
+    "features": {
+        "a wrong eps": (MASK, setting("model.norm_eps=1e-3")),
+        "one wrong weight": (["retina"], nudge("backbone.first.0.weight")),
+    },
+    "proposals": {
+        "wrong anchors": (MASK, setting("model.anchors.sizes=[[16],[42]]")),
+        "a wrong proposal IoU": (MASK, setting("proposals.nms.iou=0.6")),
+        "a wrong top": (MASK, setting("proposals.top=20")),
+        "unclipped proposals": (
+            MASK,
+            patch("lowering.proposing.clip_boxes", lambda f, op, boxes, size: boxes),
+        ),
+    },
+    "pooled features": {
+        "a wrong level": (MASK, pooler(areas=lambda areas: tuple(4 * a for a in areas))),
+        "a wrong scale": (MASK, pooler(scales=lambda scales: tuple(1.01 * s for s in scales))),
+        "one sample a bin": (MASK, pooler(samples=lambda _: 1)),
+    },
+    "head": {
+        "a wrong class bias": (MASK, nudge("roi_heads.box_predictor.cls_score.bias")),
+        "a wrong dense offset": (
+            ["retina"],
+            edit(lambda m: m.head.regression_head.bbox_reg.bias.data.add_(0.01)),
+        ),
+    },
+    "nms": {
+        "a wrong IoU": (MASK, setting("postprocess.nms.iou=0.3")),
+        "a wrong threshold": (["fcos"], setting("postprocess.threshold=0.45")),
+        "classes ignored": (
+            ["ssd"],
+            patch(
+                "lowering.detect.nms",
+                lambda f, op, boxes, scores, _, **k: f(op, boxes, scores, None, **k),
+            ),
+        ),
+        "a dropped detection": (MASK, result("lowering.detect.nms", drop_second)),
+        "wrong box weights": (
+            MASK,
+            edit(lambda m: setattr(m.roi_heads.box_coder, "weights", (10, 10, 5, 5.2))),
+        ),
+    },
+    "outputs": {
+        "a box scale off by 0.4%": (
+            MASK,
+            result("lowering.outputs.per_corner", lambda op, x: x * 1.004),
+        ),
+        "a forgotten crop": (CROPPED, patch("lowering.outputs._rows", uncrop)),
+        "labels off by one": (MASK, patch("lowering.outputs._rows", relabel)),
+    },
+    "masks": {
+        "another class's mask": (
+            MASK,
+            patch(
+                "lowering.instances.class_logits",
+                lambda f, op, x, classes, *rest: f(op, x, classes * 0, *rest),
+            ),
+        ),
+        "transposed masks": (
+            MASK,
+            result("lowering.instances.class_logits", lambda op, x: x.transpose(0, 2, 1)),
+        ),
+        "pasted a pixel off": (
+            PASTED,
+            patch(
+                "lowering.outputs.paste_masks",
+                lambda f, op, masks, boxes, *a, **k: f(op, masks, boxes + 1, *a, **k),
+            ),
+        ),
+    },
+    "keypoints": {
+        "corners for centres": (
+            ["keypoint"],
+            result(
+                "lowering.instances.find_keypoints", lambda op, found: (found[0] - 0.5, found[1])
+            ),
+        ),
+    },
+}
+
+
+def verify_with(monkeypatch, base, plant, *settings):
+    sound = Case(*base, *settings)
+    with monkeypatch.context() as scope:
+        compiled = plant(scope, Case(*base, *settings)).compiled
+    options = {"compiled": compiled, "images": [picture(0), picture(1)]}
+    return verify(sound.spec, sound.model, overrides=sound.settings, **options)
+
+
+@pytest.mark.parametrize(("stage", "name"), [(s, name) for s in FAULTS for name in FAULTS[s]])
+def test_a_planted_fault_is_caught_and_placed(stage, name, monkeypatch):
+    report = verify_with(monkeypatch, *FAULTS[stage][name])
+    assert report.verdict == "failed", report
+    assert report.divergence.stage == stage, report
+
+
+@pytest.mark.parametrize(
+    ("stage", "name"),
+    [
+        ("input", "swapped channels"),
+        ("pooled features", "a wrong level"),
+        ("masks", "transposed masks"),
+    ],
+)
+def test_a_gross_fault_is_caught_in_fp16(stage, name, monkeypatch):
+    report = verify_with(monkeypatch, *FAULTS[stage][name], "export.precision=fp16")
+    assert report.verdict == "failed" and report.divergence.stage == stage, report

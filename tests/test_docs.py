@@ -1,0 +1,100 @@
+"""Every spec, command and example in the docs is run, unless it needs a GPU or a server."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+import ray
+import torch
+from torchvision import models
+
+from detc.compiler.cli import demo as demo_command
+from detc.compiler.spec import vocabulary
+from detc.compiler.verification.measures.tolerances import _DEFAULTS
+from support.calibration import calibrated
+from support.cases import DEMO_PICTURES, ROOT, demo
+from support.commands import detc
+from support.labels import write_dataset
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```([\w ]+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def folder(here):
+    demo_command._copy(here)
+    shutil.copy(demo().path, "demo.onnx")
+    (here / "parts.pth").touch()
+    return here
+
+
+def prepare(page, folder):
+    """What the page says that the reader has."""
+    if page.stem == "walkthrough":
+        untrained = {"weights_backbone": None, "num_classes": 3}
+        model = calibrated(lambda: models.detection.ssdlite320_mobilenet_v3_large(**untrained))
+        torch.save(model.state_dict(), "parts.pth")
+        (folder / "photos").mkdir()
+        shutil.copy(DEMO_PICTURES / "few.jpg", "photos")
+    if page.stem == "verification":
+        (folder / "scenes").mkdir()
+        write_dataset(folder / "scenes", count=1)
+        detc("run", "demo.onnx", "scenes", "--coco", "saved.json")
+        saved = (folder / "saved.json").read_text().replace('"scene 0.png"', "100")
+        (folder / "saved.json").write_text(saved.replace('"category_id": ', '"category_id": 1'))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.slow
+def test_examples(page, folder, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    prepare(page, folder)
+    for kind, text in BLOCK.findall(page.read_text()):
+        assert kind in ("det", "python", "sh", "sh gpu", "text")
+        if kind == "det":
+            (folder / "example.det").write_text(text)
+            assert detc("check", "example.det").err == ""
+            detc("fmt", "example.det", "--check")
+        elif kind == "python":
+            exec(text, {})
+        for command in re.findall(r"^detc (.*)", text, re.MULTILINE) if "sh" in kind else ():
+            result = detc(*shlex.split(command, comments=True), status=None if "gpu" in kind else 0)
+            assert result.status == 0 or re.search("GPU|cannot load the engine", result.err)
+    assert not ray.is_initialized()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]
+
+
+def test_the_reference_is_the_schema():
+    documented, block = {}, None
+    for line in (ROOT / "docs" / "language.md").read_text().splitlines():
+        block = line[5:-1] if line.startswith("### `") else block
+        if block and (row := re.match(r"\| `(.*?)\)?` \| (.*?) \|", line)):
+            documented[f"{block}.{row[1].replace('(', '.')}"] = row[2]
+    keys = [key for key in vocabulary.all_keys() if not vocabulary.is_section(key)]
+    schema = {key: vocabulary.expectation(key).description for key in keys}
+    assert documented == schema | {"model.architecture": "a builder's name"}
+
+
+def test_the_tolerances_are_the_documented_ones():
+    rows = re.findall(
+        r"^\| `(\w+)_tolerance`.*?\|(.*)",
+        (ROOT / "docs" / "verification.md").read_text(),
+        re.MULTILINE,
+    )
+    columns = [vars(each.distances) | vars(each) for each in _DEFAULTS.values()]
+    stated = {name: list(map(float, re.findall(r"[\d.]+", cells))) for name, cells in rows}
+    assert stated == {
+        name: [column[name] for column in columns]
+        for name in ("box", "score", "mask", "mismatch", "ap")
+    }
