@@ -25,6 +25,7 @@ class Limit(IntFlag):
     PICTURE_SIZE = 8
     ROI_SAMPLES = 16
     NON_FINITE = 32
+    NARROWED = 64
 
 
 _ADVICE = {
@@ -34,6 +35,7 @@ _ADVICE = {
     Limit.PICTURE_SIZE: "the size is outside `input.max_height`, `input.max_width` or `pad`",
     Limit.ROI_SAMPLES: "raise `model.roi_samples`",
     Limit.NON_FINITE: "NaN or infinity arose: check the pixels, the weights and the precision",
+    Limit.NARROWED: "the runtime computed fp32 parts in bf16 or fp16: set it to keep to fp32",
 }
 
 

@@ -4,7 +4,6 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable
-from typing import get_args
 
 import numpy as np
 from PIL import Image
@@ -13,7 +12,7 @@ from detc.runtime.contract import advice
 from detc.runtime.detections import Detections as Detections
 from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.files import PathLike
-from detc.runtime.inputs import Fit, fit_picture
+from detc.runtime.inputs import Fit, checked_fit, fit_for, fit_picture
 from detc.runtime.pictures import Picture, load_picture
 from detc.runtime.session import Session
 from detc.runtime.stored import read_model
@@ -30,7 +29,7 @@ class Detector:
     def __init__(
         self, path: PathLike, *, fit: Fit | None = None, backend: str | None = None
     ) -> None:
-        self._fit = _checked(fit)
+        self._fit = None if fit is None else checked_fit(fit)
         self._session = Session(read_model(path), backend)
         self._session.start()
 
@@ -44,9 +43,10 @@ class Detector:
         if is_array or isinstance(pictures, str | os.PathLike | Image.Image):
             raise DetcError("a Detector takes a list of pictures: write `detector([picture])`")
         input_format = self._session.metadata.input
-        fit = _checked(fit) or self._fit
+        fit = self._fit if fit is None else checked_fit(fit)
+        fixed = fit and fit_for(self._session.metadata, fit)
         loaded = (load_picture(picture, input_format.channels) for picture in pictures)
-        fitted = (fit_picture(pixels, input_format, fit) for pixels in loaded)
+        fitted = (fit_picture(pixels, input_format, fixed) for pixels in loaded)
         results: list[Detections] = []
         while batch := list(itertools.islice(fitted, input_format.batch)):
             results += self._session.detect(batch)
@@ -54,9 +54,3 @@ class Detector:
             message = f"a static bound may have changed the detections: {advice(limits_hit)}"
             warnings.warn(message, DetcWarning, stacklevel=2)
         return results
-
-
-def _checked(fit: Fit | None) -> Fit | None:
-    if fit is not None and fit not in get_args(Fit):
-        raise DetcError(f'`fit` is "letterbox" or "stretch", not {fit!r}')
-    return fit

@@ -13,7 +13,8 @@ from detc.runtime.coco import Record, image_id, records
 from detc.runtime.detections import Detections
 from detc.runtime.drawing import draw
 from detc.runtime.errors import DetcError, UnreadablePicture
-from detc.runtime.inputs import Fit, Fitted, fit_picture
+from detc.runtime.inputs import Fitted, fit_picture
+from detc.runtime.metadata import FixedFit
 from detc.runtime.pictures import Pixels, load_picture
 from detc.runtime.session import Session
 
@@ -43,7 +44,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Work:
     session: Session
-    fit: Fit
+    fit: FixedFit
     as_coco: bool = False
     drawn: bool = False
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detc.runtime import contract
 from detc.runtime.errors import DetcError
-from detc.runtime.metadata import InputFormat
+from detc.runtime.metadata import FixedFit, InputFormat, Metadata
 from detc.runtime.pictures import Pixels, resize_planes
 
-Fit = Literal["letterbox", "stretch"]
+Fit = Literal["auto", "letterbox", "stretch"]
 Tensors = dict[str, NDArray[Any]]
 
 # Close to the usual mean, so that a letterbox's bars look like torchvision's own padding.
@@ -36,7 +36,17 @@ class Fitted:
         return self.resized or self.original != self.pixels.shape[:2]
 
 
-def fit_picture(pixels: Pixels, input_format: InputFormat, fit: Fit | None) -> Fitted:
+def checked_fit(fit: str) -> Fit:
+    if fit not in get_args(Fit):
+        raise DetcError(f'`fit` is "auto", "letterbox" or "stretch", not {fit!r}')
+    return cast(Fit, fit)
+
+
+def fit_for(model: Metadata, fit: Fit) -> FixedFit:
+    return model.fit if fit == "auto" else fit
+
+
+def fit_picture(pixels: Pixels, input_format: InputFormat, fit: FixedFit | None) -> Fitted:
     height, width = pixels.shape[:2]
     pixels = _in_type(pixels, input_format)
     inside = height <= input_format.height and width <= input_format.width
@@ -49,7 +59,7 @@ def fit_picture(pixels: Pixels, input_format: InputFormat, fit: Fit | None) -> F
         wanted = f"at most {largest}" if input_format.any_size else largest
         raise DetcError(
             f"the model takes pictures of {wanted} (height x width), and this is {height}x{width}: "
-            'pass fit="letterbox" or fit="stretch"'
+            'pass fit="letterbox" or fit="stretch", or fit="auto" for the way it was trained'
         )
     size = (input_format.height, input_format.width)
     if fit == "letterbox":

@@ -1,7 +1,8 @@
 """What a compiled model says about itself, so that running it needs no other file."""
 
 import json
-from typing import Literal
+import re
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,6 +12,8 @@ KEY = "detc"
 """The entry of an ONNX file's `metadata_props` that holds the JSON."""
 
 FORMAT = 1
+
+FixedFit = Literal["letterbox", "stretch"]
 
 
 class _Record(BaseModel):
@@ -78,6 +81,10 @@ class Metadata(_Record):
     input_tensors: tuple[TensorFormat, ...]
     output_tensors: tuple[TensorFormat, ...]
     """An engine cannot be asked for these without a GPU."""
+    fit: FixedFit
+    """What keeps a picture of another size as this model saw them in training."""
+    traits: dict[str, str] = {}
+    """What else shaped the graph, as digests or short texts, for `verify` to compare."""
 
 
 def parse_metadata(text: str | bytes | None, origin: str) -> Metadata:
@@ -90,6 +97,12 @@ def parse_metadata(text: str | bytes | None, origin: str) -> Metadata:
                 f"{origin} has format {fields['format']}, and this detc reads up to {FORMAT}: "
                 "upgrade detc"
             )
-        return Metadata.model_validate(fields)
+        return Metadata.model_validate(_migrated(fields))
     except (ValueError, KeyError, TypeError) as error:
         raise DetcError(f"the metadata of {origin} is damaged: compile it again") from error
+
+
+def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    """The first models have no `fit`, and always wrote a stretch in this one way."""
+    stretches = re.search(r"^  resize\(height = ", fields["spec"], re.MULTILINE)
+    return {"fit": "stretch" if stretches else "letterbox"} | fields

@@ -9,7 +9,7 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Overrides, SpecPath, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Fit, FitChoice, Overrides, SpecPath, Status
 from detc.compiler.verification.reporting.report import Report
 from detc.runtime import files
 
@@ -77,6 +77,7 @@ def verify(
     ] = None,
     images: Images = None,
     backend: Backend = None,
+    fit: Fit = FitChoice.auto,
     annotations: Annotated[
         Path | None, typer.Option(metavar="COCO.json", help="Also measure AP against these labels.")
     ] = None,
@@ -94,7 +95,7 @@ def verify(
 ) -> None:
     """Compare a compiled model's detections with torchvision's."""
     job = start_job(spec, overrides)
-    dataset = job.dataset(images, annotations, predictions)
+    dataset = job.dataset(images, annotations, predictions, fit.value)
     if page:
         inputs = [*job.files(), model, annotations, predictions, *dataset.pictures]
         files.require_writable(page, inputs)

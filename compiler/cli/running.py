@@ -6,7 +6,6 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +13,7 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Fit, FitChoice, Status
 from detc.compiler.verification.reporting.report import count
 from detc.runtime import contract, files
 from detc.runtime.errors import DetcError
@@ -26,11 +25,6 @@ if TYPE_CHECKING:
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[\w.\[\]:-]+:[0-9]+")
 
 
-class FitChoice(StrEnum):
-    letterbox = "letterbox"
-    stretch = "stretch"
-
-
 def run(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file or an engine.")],
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Pictures or folders.")],
@@ -40,9 +34,7 @@ def run(
     coco: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write COCO results to this file.")
     ] = None,
-    fit: Annotated[
-        FitChoice, typer.Option(help="For pictures of another size than the model's.")
-    ] = FitChoice.letterbox,
+    fit: Fit = FitChoice.auto,
     backend: Backend = None,
     ray: Annotated[
         str | None, typer.Option(metavar="[ADDRESS]", help="Spread the work over a Ray cluster.")
@@ -50,7 +42,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Detect objects in pictures."""
-    from detc.runtime import cluster, folders, pictures, stored
+    from detc.runtime import cluster, folders, inputs, pictures, stored
     from detc.runtime.session import Session
 
     paths = list(dict.fromkeys(pictures.find_pictures(images)))
@@ -61,7 +53,9 @@ def run(
         announce("Loading the model")
         threads = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
         session = Session(stored.read_model(model), backend, threads)
-        work = folders.Work(session, fit.value, bool(coco), bool(draw))
+        work = folders.Work(
+            session, inputs.fit_for(session.metadata, fit.value), bool(coco), bool(draw)
+        )
         save = stack.enter_context(_coco_file(coco, model, paths)) if coco else None
         show = stack.enter_context(_json_list(terminal.write)) if as_json else None
         outcomes = work(paths) if ray is None else cluster.spread(work, paths, ray or None)
@@ -69,7 +63,7 @@ def run(
             announce("Detecting in picture", number, len(paths))
             if outcome.fitted and not told:
                 size = f"{session.metadata.input.height}x{session.metadata.input.width}"
-                terminal.complain(f"note: fitting pictures to the model's {size} with `{fit}`")
+                terminal.complain(f"note: fitting pictures to the model's {size} with `{work.fit}`")
                 told = True
             if outcome.error:
                 failed += 1

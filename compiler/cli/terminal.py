@@ -5,12 +5,23 @@ import os
 import re
 import sys
 import threading
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+
+class FitChoice(StrEnum):
+    auto = "auto"
+    letterbox = "letterbox"
+    stretch = "stretch"
+
+
+Fit = Annotated[
+    FitChoice,
+    typer.Option(help="For pictures of another size. `auto` is the way the model was trained."),
+]
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
 Overrides = Annotated[
     list[str] | None,

@@ -12,6 +12,7 @@ from detc.runtime.files import PathLike
 if TYPE_CHECKING:
     from torch import nn
 
+    from detc.runtime.inputs import Fit
     from detc.runtime.pictures import Picture
 
 
@@ -37,14 +38,16 @@ def verify(
     backend: str | None = None,
     annotations: PathLike | None = None,
     predictions: PathLike | None = None,
+    fit: Fit = "auto",
     overrides: Sequence[str] = (),
 ) -> Report:
     """Compares a compiled model with torchvision, on a folder or a list of pictures.
 
     Without `compiled` the spec is compiled first. Without `images`, its `verify` block names them.
     COCO `annotations` add AP. Saved `predictions`, as COCO results, check the spec itself.
+    `fit` is as for a `Detector`, for pictures of another size.
     """
     from detc.compiler.driver.job import Job
 
     job = Job(spec, model, overrides)
-    return job.verify(compiled, job.dataset(images, annotations, predictions), backend)
+    return job.verify(compiled, job.dataset(images, annotations, predictions, fit), backend)

@@ -51,9 +51,6 @@ class Job:
     def translation(self) -> Translation:
         with quiet():
             translation = frontend_for(self.spec).translate(self.spec, self._model)
-        from detc.compiler.program.limits import require_within_limits
-
-        require_within_limits(translation.program)
         for warning in (*translation.warnings, *cautions(translation.spec)):
             self._warn(warning)
         return translation
@@ -69,14 +66,17 @@ class Job:
         images: PathLike | Iterable[Picture] | None,
         annotations: PathLike | None = None,
         predictions: PathLike | None = None,
+        fit: str = "auto",
     ) -> Dataset:
         """Read before the long work, so that a bad file is found at once."""
         from detc.compiler.verification.data.coco import Annotations, Dataset, Predictions
+        from detc.runtime.inputs import checked_fit
 
         return Dataset(
             self._pictures(images),
             None if annotations is None else Annotations(annotations),
             None if predictions is None else Predictions(predictions),
+            checked_fit(fit),
         )
 
     def _pictures(self, images: PathLike | Iterable[Picture] | None) -> list[Picture]:

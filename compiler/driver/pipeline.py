@@ -1,7 +1,6 @@
 """From a program to a model that its target takes."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,10 +24,9 @@ from detc.compiler.program import Export, Program
 from detc.compiler.targets.catalog import release
 from detc.runtime.errors import DetcError
 from detc.runtime.inputs import Tensors, fit_picture, pack
-from detc.runtime.pictures import find_pictures, load_picture
+from detc.runtime.pictures import load_picture
 from detc.runtime.progress import announce
 
-_MOST_CALIBRATION_PICTURES = 256
 # With no Loop, every layer's tensors are in the main graph, where they can be made outputs.
 _FOR_CALIBRATION = Export("onnxruntime", opset=OPSET, forbid=("Loop",))
 
@@ -66,7 +64,7 @@ def _goal(export: Export) -> Goal:
 def _observe(program: Program) -> dict[str, list[Observed]]:
     single = replace(program.for_one_picture(), export=_FOR_CALIBRATION)
     batches = _calibration_batches(program.for_one_picture())
-    first = next(batches)  # an empty folder is found before the long work
+    first = next(batches)  # a bad picture is found before the long work
     try:
         with _building(program):
             return calibrate(lower(single), _goal(single.export), itertools.chain([first], batches))
@@ -76,14 +74,11 @@ def _observe(program: Program) -> dict[str, list[Observed]]:
 
 
 def _calibration_batches(program: Program) -> Iterator[Tensors]:
-    folder, frame = program.export.calibration, program.input
-    assert folder is not None
+    paths, frame = program.export.calibration, program.input
     try:
-        paths = list(find_pictures([folder]))
-        paths = paths[:: math.ceil(len(paths) / _MOST_CALIBRATION_PICTURES)]
         for number, path in enumerate(paths, 1):
             announce("Calibrating on picture", number, len(paths))
-            yield pack([fit_picture(load_picture(path, frame.channels), frame, "letterbox")], frame)
+            yield pack([fit_picture(load_picture(path, frame.channels), frame, program.fit)], frame)
     except DetcError as error:
         hint = "give a folder of readable pictures"
         raise program.at("export.calibration").error(str(error), hint) from None

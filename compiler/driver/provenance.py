@@ -40,6 +40,8 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         bounds=_bounds(settings),
         input_tensors=tuple(map(_tensor, graph.inputs)),
         output_tensors=tuple(map(_tensor, graph.outputs)),
+        fit=program.fit,
+        traits=translation.all_traits(),
     )
 
 

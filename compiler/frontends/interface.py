@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from detc.compiler.spec.rules import Rule
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
+from detc.runtime import files
 
 if TYPE_CHECKING:  # `detc check` has no time for NumPy
     from detc.compiler.program import Program
@@ -27,9 +29,22 @@ class Translation:
     own_keys: frozenset[str]
     """The keys whose defaults are the model's."""
     weights_sha256: str
+    traits: dict[str, str]
+    """What else of the model shapes the graph, and is neither a weight nor always in the spec.
+
+    Compiled models store these, so each keeps its name and its form.
+    """
     libraries: tuple[str, ...]
     """The packages whose versions a compiled model records."""
     warnings: tuple[Diagnostic, ...]
+
+    def all_traits(self) -> dict[str, str]:
+        if not (pictures := self.program.export.calibration):
+            return self.traits
+        digest = hashlib.sha256()
+        for picture in pictures:
+            digest.update(files.read(picture))
+        return self.traits | {"calibration pictures": digest.hexdigest()}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Copies a graph that another tool made into ours."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import onnx_ir as ir
 
@@ -10,11 +10,16 @@ from detc.compiler.graph.marks import Role
 from detc.compiler.graph.nodes import array_of, attributes_of, bodies_of
 from detc.compiler.graph.value import Value
 
+WrittenOut = Mapping[str, Callable[..., Value]]
+"""For each op that the builder's opset lacks, the same in terms of others."""
+
 # The others' last outputs are optional, and some runtimes refuse them.
 _EVERY_OUTPUT_COUNTS = ("Split", "TopK")
 
 
-def splice(op: Ops, graph: ir.Graph, inputs: Sequence[Value]) -> list[Value]:
+def splice(
+    op: Ops, graph: ir.Graph, inputs: Sequence[Value], written_out: WrittenOut | None = None
+) -> list[Value]:
     """Adds the graph's nodes as learned layers, and gives its outputs."""
     known = dict(zip(graph.inputs, inputs, strict=True))
 
@@ -27,13 +32,19 @@ def splice(op: Ops, graph: ir.Graph, inputs: Sequence[Value]) -> list[Value]:
         for node in graph:
             if node.op_type != "Constant":
                 operands = [None if value is None else ours(value) for value in node.inputs]
-                known.update(zip(node.outputs, _copy(op, node, operands), strict=False))
+                known.update(
+                    zip(node.outputs, _copy(op, node, operands, written_out or {}), strict=False)
+                )
     return list(map(ours, graph.outputs))
 
 
-def _copy(op: Ops, node: ir.Node, operands: list[Value | None]) -> list[Value]:
+def _copy(
+    op: Ops, node: ir.Node, operands: list[Value | None], written_out: WrittenOut
+) -> list[Value]:
     if node.domain or bodies_of(node):
         raise BuildError(op.cursor.step, f"{node.op_type} has no static, standard form")
+    if node.op_type in written_out:
+        return [written_out[node.op_type](op, *operands, **attributes_of(node))]
     match node.op_type, operands:
         case "Identity", [Value() as data]:
             return [data]

@@ -25,7 +25,8 @@ def suppress(op: Ops, context: Context, step: postprocess.Nms, given: Pairs) -> 
         boxes = clip_boxes(op, given.boxes.decoded(op, rows, labels), context.resized)
         if step.smallest_side is not None:
             best = keep_where(op, large_enough(op, boxes, step.smallest_side), best)
-        kept = nms(op, boxes, best, labels, iou=step.iou, rounds=step.rounds, limit=step.keep)
+        groups = None if step.agnostic else labels
+        kept = nms(op, boxes, best, groups, iou=step.iou, rounds=step.rounds, limit=step.keep)
         final, order = extend(op, kept.scores, step.keep, DEAD), extend(op, kept.rows, step.keep)
         # What was cut away ranks below every candidate, so it matters only if a slot is left.
         too_few = (passed > best.shape[1]) & ~(final[:, -1:] > DEAD)

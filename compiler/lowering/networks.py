@@ -4,6 +4,7 @@ from detc.compiler.graph import Ops, Value, functions
 from detc.compiler.graph.marks import NetworkKind, mark_network
 from detc.compiler.graph.splicing import splice
 from detc.compiler.lowering.exporter import export
+from detc.compiler.ops.sampling import deform_conv
 from detc.compiler.program.networks import Network
 from detc.runtime.progress import announce
 
@@ -16,6 +17,8 @@ def run_network(
     announce(f"Exporting `{step}`")
     graph = export(step, network.module, inputs)
     name = f"{step}.network"
-    results = functions.call(op, name, lambda: splice(op, graph, inputs))
+    results = functions.call(
+        op, name, lambda: splice(op, graph, inputs, {"DeformConv": deform_conv})
+    )
     mark_network(functions.named(op.model, name), step, kind)
     return results

@@ -9,6 +9,7 @@ from detc.compiler.lowering.context import Context
 from detc.compiler.lowering.data import Detections, Results
 from detc.compiler.ops.boxes import per_corner
 from detc.compiler.ops.masks import binarize, paste_masks
+from detc.compiler.ops.narrowing import is_narrowed
 from detc.compiler.ops.select import DEAD, zero_unless
 from detc.compiler.program.postprocess import Layout, Masks, Outputs, Restore
 from detc.runtime import contract
@@ -62,6 +63,7 @@ def tensors(op: Ops, context: Context, step: Outputs, given: Results) -> Tensors
         points = op.Concat(keypoints.points, visible, axis=3)
         outputs[contract.KEYPOINTS] = zero_unless(op, alive, points)
         outputs[contract.KEYPOINT_SCORES] = zero_unless(op, alive, keypoints.scores)
+    context.flag(Limit.NARROWED, is_narrowed(op, context.limits[Limit.NON_FINITE]))
     bits = [hit.to(INT32) * int(limit) for limit, hit in sorted(context.limits.items())]
     return outputs | {contract.LIMITS_HIT: op.Concat(*bits, axis=1).sum(1)}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from detc.compiler.graph import Ops, Value
+from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.lowering import data
 from detc.compiler.lowering.context import Context
 from detc.compiler.lowering.data import PairList, Pairs, PairTable, Predictions, Scored
@@ -80,7 +80,12 @@ def top_of_class(op: Ops, context: Context, step: TopOfClass, given: Pairs) -> P
 
 
 def threshold(op: Ops, context: Context, step: Threshold, given: Pairs) -> Pairs:
-    return _rescored(given, lambda pairs: above(op, pairs.scores, step.score))
+    if not isinstance(score := step.score, tuple):
+        return _rescored(given, lambda pairs: above(op, pairs.scores, score))
+    cuts = op.Gather(op.constant(score, FLOAT), given.every.labels)
+    scores = keep_where(op, given.every.scores > cuts, given.every.scores)
+    # The best pairs may all fall now, so a shortlist of them is no use.
+    return Pairs(replace(given.every, scores=scores), given.boxes)
 
 
 def only(op: Ops, context: Context, step: Only, given: Pairs) -> Pairs:

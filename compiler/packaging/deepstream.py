@@ -76,7 +76,7 @@ def _config(about: Metadata, rows: int) -> str:
             else _COLORS[input_format.color],
             "net-scale-factor": input_format.white
             / 255,  # the graph does the rest of the normalising
-            "maintain-aspect-ratio": 1,
+            "maintain-aspect-ratio": int(about.fit == "letterbox"),
             "symmetric-padding": 0,
             "cluster-mode": _NO_CLUSTERING,
             "parse-bbox-func-name": _PARSER,

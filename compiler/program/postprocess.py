@@ -36,8 +36,11 @@ class TopOfClass(Step):
 class Threshold(Step):
     takes = gives = Data.PAIRS
 
-    score: float | None
-    """None drops only NaN."""
+    score: float | tuple[float, ...] | None
+    """One for all classes, or one for each. None drops only NaN."""
+
+    def of(self, label: int) -> float | None:
+        return self.score[label] if isinstance(self.score, tuple) else self.score
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,13 @@ class Only(Step):
 
 @dataclass(frozen=True)
 class Nms(Step):
-    """Decodes the best `candidates`, clips them to the picture, and suppresses within classes."""
+    """Decodes the best `candidates`, clips them to the picture, and suppresses overlaps."""
 
     takes, gives = Data.PAIRS, Data.DETECTIONS
 
     iou: float
+    agnostic: bool
+    """Whether a box suppresses those of other classes too."""
     candidates: int
     rounds: int
     keep: int

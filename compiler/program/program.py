@@ -7,9 +7,9 @@ from typing import Literal, Self, TypeVar
 from detc.compiler.common.places import Places
 from detc.compiler.program.geometry import Geometry
 from detc.compiler.program.postprocess import Masks
-from detc.compiler.program.preprocess import Input
+from detc.compiler.program.preprocess import Input, Resize, Stretch
 from detc.compiler.program.step import Data, Step
-from detc.runtime.metadata import InputFormat, MaskFormat
+from detc.runtime.metadata import FixedFit, InputFormat, MaskFormat
 
 S = TypeVar("S", bound=Step)
 Precision = Literal["fp32", "fp16", "int8"]
@@ -24,7 +24,8 @@ class Export:
     precision: Precision = "fp32"
     opset: int = 17
     forbid: tuple[str, ...] = ()
-    calibration: Path | None = None
+    calibration: tuple[Path, ...] = ()
+    """For int8: the pictures."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,11 @@ class Program:
     def masks(self) -> MaskFormat | None:
         step = self.find(Masks)
         return None if step is None else step.format
+
+    @property
+    def fit(self) -> FixedFit:
+        """How a picture of another size keeps the shape that the model was trained on."""
+        return "stretch" if isinstance(self.the(Resize).rule, Stretch) else "letterbox"
 
     def for_one_picture(self) -> Self:
         single = replace(self.the(Input), format=self.input.model_copy(update={"batch": 1}))

@@ -41,7 +41,8 @@ class Candidates:
     """For each row, the lowest score that its `top` cut lets through."""
     first_out: Array
     """And the highest that it drops."""
-    threshold: float
+    threshold: Array | float
+    """For all rows, or for each."""
     smallest_side: float
     iou: float
     limit: int

@@ -20,7 +20,7 @@ class ProposalStage(Protocol):
     """A selection inside the model. Boxes are [N,4] on the canvas."""
 
     @property
-    def boxes(self) -> Array: ...
+    def chosen(self) -> Rows: ...
 
     def candidates(self, slack: Slack) -> Candidates: ...
 
@@ -72,6 +72,8 @@ class Trace:
     proposals: ProposalStage | None = None
     masks: MaskStage | None = None
     keypoints: KeypointStage | None = None
+    departure: str | None = None
+    """How the user's own code changed this result, in a way that no step describes."""
 
 
 class Reference(Protocol):
@@ -81,5 +83,10 @@ class Reference(Protocol):
     def name(self) -> str:
         """What a report calls it."""
 
-    def run(self, pixels: Pixels, *, alone: bool = False) -> Trace:
-        """`alone` leaves out any canvas that is larger than this picture needs."""
+    def run(
+        self, pixels: Pixels, *, alone: bool = False, zoom: tuple[float, float] = (1, 1)
+    ) -> Trace:
+        """`alone` leaves out any canvas that is larger than this picture needs.
+
+        `zoom` is its pixels for each of the frame's, down and across, and moves a crop along.
+        """

@@ -20,6 +20,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def label(self, row: int) -> int:
+        assert self.labels is not None
+        return int(self.labels[row])
+
     def describe(self, row: int, names: Sequence[str]) -> str:
         box = ", ".join(f"{corner:.1f}" for corner in self.boxes[row])
         return f"{self._name(row, names)} ({self.scores[row]:.4f}) at [{box}]"

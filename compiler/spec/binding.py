@@ -5,10 +5,13 @@ from typing import Any
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.entries import Entries, Entry
 from detc.compiler.spec.schema import Block, Removable
-from detc.compiler.spec.vocabulary import OFF, leaf, parent
+from detc.compiler.spec.values import Nothing
+from detc.compiler.spec.vocabulary import ARGUMENTS, OFF, leaf, parent
 from detc.grammar import syntax
 from detc.grammar.diagnostics import Diagnostic, suggest
 from detc.grammar.source import Span
+
+ARGUMENTS_FORM = "write `arguments(name = value, ...)`"
 
 
 class Binder:
@@ -64,7 +67,9 @@ class Binder:
         key = self.lookup(owner, setting.name, noun)
         if key is None:
             return
-        if vocabulary.is_section(key):
+        if key == ARGUMENTS:
+            self.error("`arguments` is a step, not a setting", setting.name.span, ARGUMENTS_FORM)
+        elif vocabulary.is_section(key):
             hint = f"write `{leaf(key)}({setting.value.span.text})`"
             self.error(f"`{leaf(key)}` is a step, not a setting", setting.name.span, hint)
         else:
@@ -74,24 +79,35 @@ class Binder:
         step = self.lookup(block, call.name, "step")
         if step is None:
             return
-        if not vocabulary.is_section(step):
+        if step == ARGUMENTS:
+            self._factory_arguments(call)
+        elif not vocabulary.is_section(step):
             hint = f"write `{leaf(step)} = ...`"
             self.error(f"`{leaf(step)}` is a setting, not a step", call.name.span, hint)
         elif self.add(step, None, call.name.span):
             self._arguments(step, call)
 
+    def _factory_arguments(self, call: syntax.Call) -> None:
+        if not self.add(ARGUMENTS, None, call.name.span):
+            return
+        for given in call.arguments:
+            if isinstance(given, syntax.Setting):
+                self.add(f"{ARGUMENTS}.{given.name.value}", argument(given.value), given.value.span)
+            else:
+                self.error("a factory's arguments go by name", given.span, ARGUMENTS_FORM)
+
     def _arguments(self, step: str, call: syntax.Call) -> None:
-        for index, argument in enumerate(call.arguments):
+        for index, given in enumerate(call.arguments):
             if f"{step}.{OFF}" in self.entries:
                 self.error("`off` takes no other arguments", call.name.span, "remove them")
                 return
-            if isinstance(argument, syntax.Setting):
-                self._setting(step, argument, "argument")
+            if isinstance(given, syntax.Setting):
+                self._setting(step, given, "argument")
             elif index == 0:
-                self.first_argument(step, argument)
+                self.first_argument(step, given)
             else:
-                hint = _name_it(step, argument)
-                self.error("only the first argument may go unnamed", argument.span, hint)
+                hint = _name_it(step, given)
+                self.error("only the first argument may go unnamed", given.span, hint)
 
     def _check_order(self, block: str) -> None:
         schema = vocabulary.section(block)
@@ -114,6 +130,13 @@ def plain(literal: syntax.Literal) -> Any:
     return literal.value
 
 
+def argument(literal: syntax.Literal) -> Any:
+    if isinstance(literal, syntax.List):
+        return [argument(item) for item in literal.items]
+    is_none = isinstance(literal, syntax.Word) and literal.value.lower() == Nothing.NONE
+    return Nothing.NONE if is_none else plain(literal)
+
+
 def _is_off(literal: syntax.Literal) -> bool:
     return isinstance(literal, syntax.Word) and literal.value.lower() == OFF
 
@@ -128,8 +151,8 @@ def _elsewhere(owner: str, name: str) -> str:
     return "it belongs in " + " or ".join(f"`{home}`" for home in homes)
 
 
-def _name_it(step: str, argument: syntax.Literal) -> str:
-    span = argument.span
+def _name_it(step: str, unnamed: syntax.Literal) -> str:
+    span = unnamed.span
     before = span.source.text[: span.start]
     if before.endswith(",") and before[-2].isdigit() and span.text.isdigit():
         return "write decimals with a point, and name further arguments"

@@ -5,7 +5,7 @@ from typing import Any
 
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.schema import Section
-from detc.compiler.spec.vocabulary import OFF, leaf, parent
+from detc.compiler.spec.vocabulary import ARGUMENTS, OFF, leaf, parent
 from detc.grammar.source import Span
 
 
@@ -26,6 +26,8 @@ def merge(base: Entries, layer: Entries) -> Entries:
 def _dropped(key: str, layer: Entries) -> bool:
     """Whether the layer turns this key's step off or on again, or chooses another alternative."""
     owner = parent(key)
+    if ARGUMENTS in (key, owner):
+        return "model.architecture" in layer
     if f"{owner}.{OFF}" in layer or (leaf(key) == OFF and owner in layer):
         return True
     groups = vocabulary.section(owner).alternatives

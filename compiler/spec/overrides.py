@@ -3,8 +3,9 @@
 import re
 
 from detc.compiler.spec import vocabulary
-from detc.compiler.spec.binding import Binder, plain
+from detc.compiler.spec.binding import Binder, argument, plain
 from detc.compiler.spec.entries import Entries
+from detc.compiler.spec.vocabulary import ARGUMENTS, parent
 from detc.grammar import syntax
 from detc.grammar.diagnostics import Diagnostic
 from detc.grammar.parser import ParseError, parse_value
@@ -31,7 +32,11 @@ def bind_override(text: str, diagnostics: list[Diagnostic]) -> Entries:
     if key is None:
         return {}
     try:
-        if vocabulary.is_section(key):
+        if key == ARGUMENTS:
+            binder.error("this names no argument", value, f"write `{ARGUMENTS}.name=value`")
+        elif parent(key) == ARGUMENTS:
+            binder.add(key, argument(parse_value(value)), value)
+        elif vocabulary.is_section(key):
             binder.first_argument(key, parse_value(value))
         else:
             binder.add(key, _value(key, value), value)
@@ -43,6 +48,9 @@ def bind_override(text: str, diagnostics: list[Diagnostic]) -> Entries:
 def _key(binder: Binder, names: list[Span]) -> str | None:
     key = ""
     for name, noun in zip(names, ("block", "setting", "argument"), strict=False):
+        if key == ARGUMENTS:
+            binder.add(key, None, name)
+            return f"{key}.{name.text}"
         if not vocabulary.is_section(key):
             binder.error(f"`{key}` is a setting, not a step", name, "remove this")
             return None

@@ -116,3 +116,15 @@ def labels(spec: Spec, names: list[str]) -> list[int] | None:
         if isinstance(item, str) and item not in names:
             raise place.error(f"the model has no class `{item}`", suggest(item, names))
     return [label for label, name in enumerate(names) if label in wanted or name in wanted]
+
+
+def thresholds(spec: Spec, names: list[str]) -> list[float] | None:
+    """If there is one for each class."""
+    given = spec.settings.postprocess.threshold.score
+    if not isinstance(given, list):
+        return None
+    if len(given) != len(names):
+        message = f"there are {len(given)} thresholds, for {len(names)} classes"
+        hint = "give one for each label from 0, a background's too"
+        raise spec.at("postprocess.threshold.score").error(message, hint)
+    return given

@@ -75,10 +75,16 @@ def _input(spec: Spec) -> Problems:
 def _files(spec: Spec) -> Problems:
     """pathlib's own tests raise on a name that is too long."""
     for key, path in resources.model_files(spec).items():
-        if not os.path.isfile(path):  # noqa: PTH113
+        is_distributed = os.path.isfile(path / ".metadata")  # noqa: PTH113
+        if not os.path.isfile(path) and not is_distributed:  # noqa: PTH113
             yield spec.at(key).problem(
                 f"there is no file {path}", "paths are relative to this file"
             )
+
+
+def _arguments(spec: Spec) -> Problems:
+    if vocabulary.ARGUMENTS in spec.spans and "model.factory" not in spec.spans:
+        yield spec.at(vocabulary.ARGUMENTS).problem("`arguments` need a `factory`", "remove them")
 
 
 def unfit_heads(spec: Spec, *, masks: bool, keypoints: bool) -> Problems:
@@ -99,9 +105,10 @@ def lacks(spec: Spec, step: str, model: str) -> Diagnostic:
 
 
 def _classes(spec: Spec) -> list[Diagnostic]:
-    """Both calls raise what they find."""
+    """These calls raise what they find."""
     if names := resources.class_names(spec):
         resources.labels(spec, names)
+        resources.thresholds(spec, names)
     return []
 
 
@@ -165,6 +172,7 @@ RULES = (
     Rule(_alternatives),
     Rule(_input, needs_every_name=True),
     Rule(_files, about_the_model=True),
+    Rule(_arguments, needs_every_name=True, about_the_model=True),
     Rule(_classes),
     Rule(_channels, needs=("input.channels", "input.dtype")),
     Rule(_crop),

@@ -7,9 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from detc.compiler.spec.values import (
     AnyCase,
+    Arguments,
     Between,
     Candidates,
     Expect,
+    Flag,
     Folder,
     Fraction,
     Name,
@@ -80,11 +82,17 @@ class Model(Block):
         StringConstraints(pattern=r"^.+:[\w.]+$"),
         Expect('"file.py:function" or "package.module:function"', "text"),
     ] = None
+    arguments: Arguments | None = None
     weights: Annotated[
         Name | None, Expect("a path in quotes, a torchvision name or `random`", "text")
     ] = None
     weights_key: Annotated[str | None, Expect("a key of the checkpoint, in quotes", "text")] = None
-    trust_pickle: Annotated[bool, Expect("`true` or `false`")] = False
+    trust_pickle: Flag = False
+    detector: Annotated[
+        str | None,
+        StringConstraints(pattern=r"^\w+(\.\w+)*$"),
+        Expect('an attribute path in quotes, such as "ema.module"', "text"),
+    ] = None
     classes: Annotated[
         Annotated[int, Between(1, 100_000)] | Annotated[list[Name], MinLen(1)] | Name | None,
         Expect("a count, a list of names, or a text file's path in quotes", "path"),
@@ -156,8 +164,15 @@ class Top(Step):
     n: Candidates | None = None
 
 
-class Threshold(Removable):
+class ProposalThreshold(Removable):
     score: Fraction | None = None
+
+
+class Threshold(Removable):
+    score: Annotated[
+        Fraction | Annotated[list[Fraction], MinLen(1)] | None,
+        Expect("a number from 0 to 1, or a list with one for each class"),
+    ] = None
 
 
 class Limit(Step):
@@ -173,7 +188,7 @@ class Proposals(Block):
     ordered = (("top", "nms"), ("top", "limit"), ("nms", "limit"))
 
     top: Top = Field(default_factory=Top)
-    threshold: Threshold = Field(default_factory=Threshold)
+    threshold: ProposalThreshold = Field(default_factory=ProposalThreshold)
     nms: ProposalNms = Field(default_factory=ProposalNms)
     limit: Limit = Field(default_factory=Limit)
 
@@ -186,6 +201,7 @@ class Only(Removable):
 
 class Nms(Step):
     iou: Fraction | None = None
+    agnostic: Flag = False
     candidates: Candidates | None = None
     rounds: Rounds | None = None
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from enum import StrEnum
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, GroupedMetadata, Gt, Le, MinLen
 from pydantic import BeforeValidator, StringConstraints
@@ -31,6 +32,12 @@ class Between(GroupedMetadata):
         return f"a whole number from {self.low} to {self.high:,}"
 
 
+class Nothing(StrEnum):
+    """Python's None as a factory's argument. Among settings, None means that one is not set."""
+
+    NONE = "none"
+
+
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 Side = Annotated[int, Between(1, MAX_SIDE)]
@@ -43,6 +50,9 @@ Fraction = Annotated[float, Ge(0), Le(1), Expect("a number from 0 to 1")]
 Positive = Annotated[float, Gt(0), Expect("a number above 0")]
 Numbers = Annotated[list[float], MinLen(1), Expect("a list of numbers")]
 Positives = Annotated[list[Positive], MinLen(1), Expect("a list of numbers above 0")]
+
+Flag = Annotated[bool, Expect("`true` or `false`")]
+Arguments = Annotated[dict[str, Any], Expect("any names, each with a value")]
 
 Name = Annotated[str, StringConstraints(min_length=1)]
 Folder = Annotated[Name, Expect("a folder's path in quotes", "path")]

@@ -8,6 +8,8 @@ from detc.compiler.spec.schema import Section, Settings
 from detc.compiler.spec.values import Between, Expect
 
 OFF = "off"
+ARGUMENTS = "model.arguments"
+"""Written as a step, but with names of the user's own."""
 UNNAMED = ("n", "score", "classes", "form")
 """The first arguments that people write without their names."""
 

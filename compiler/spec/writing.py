@@ -5,6 +5,7 @@ from typing import Any
 
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.schema import Removable, Section, Settings, Step
+from detc.compiler.spec.values import Nothing
 from detc.grammar.formatter import quoted
 
 _WIDTH = 100
@@ -30,6 +31,8 @@ def write_items(settings: Settings) -> dict[str, str]:
             key = f"{block}.{name}"
             if isinstance(value, Step):
                 items[key] = f"{name}({_arguments(key, value)})"
+            elif key == vocabulary.ARGUMENTS:
+                items[key] = write_value(key, value)
             else:
                 items[key] = f"{name} = {write_value(key, value)}"
     return items
@@ -51,6 +54,11 @@ def _arguments(key: str, step: Step) -> str:
 
 
 def write_value(key: str, value: Any) -> str:
+    if isinstance(value, dict):
+        given = (f"{name} = {write_value(key, item)}" for name, item in value.items())
+        return f"{vocabulary.leaf(key)}({', '.join(given)})"
+    if isinstance(value, Nothing):
+        return value.value
     if isinstance(value, list):
         return _list([write_value(key, item) for item in value])
     if isinstance(value, bool):

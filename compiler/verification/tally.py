@@ -1,14 +1,19 @@
 """Adds up the pictures' findings, in constant memory, to a verdict."""
 
+from dataclasses import replace
+
 from detc.compiler.frontends.interface import Translation
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.comparing.detections import as_detections
 from detc.compiler.verification.diagnosis.bounds import bounds_used
 from detc.compiler.verification.diagnosis.stages import diagnose
+from detc.compiler.verification.measures.confidence import Gradebook
 from detc.compiler.verification.measures.findings import Findings
 from detc.compiler.verification.measures.tolerances import Distances, tolerances_of
 from detc.compiler.verification.reporting.exhibits import Exhibit, Exhibits
-from detc.compiler.verification.reporting.report import Bound, Failure, Report, count, round_up
+from detc.compiler.verification.reporting.parts import Bound, Failure
+from detc.compiler.verification.reporting.report import Report, count, round_up
+from detc.compiler.verification.shares import judge_by_shares
 from detc.runtime.contract import advice
 from detc.runtime.pictures import Pixels
 from detc.runtime.progress import announce
@@ -31,17 +36,24 @@ class Tally:
             reference=wanted.reference.name,
             _exhibits=self._exhibits,
         )
+        self._grades = Gradebook()
         self._used: dict[str, int] = {}
-        self._differing = self._broken = self._lone = 0
+        self._differing = self._broken = self._departed = self._lone = 0
         self._suspect: tuple[int, Comparison] | None = None
 
     def add(self, name: str, pixels: Pixels, comparison: Comparison, breaches: list[str]) -> None:
         report, found = self.report, comparison.found
-        findings = comparison.exactly() if self._exact else comparison.approximately()
+        findings = (
+            comparison.exactly() if self._exact else comparison.approximately(self._allowed.overlap)
+        )
         theirs = as_detections(comparison.trace, self._program.class_names)
         if findings.problems and found.limits_hit:
             breaches = [f"a static bound was hit: {advice(found.limits_hit)}", *breaches]
-        problems = breaches + findings.problems
+        if departure := comparison.trace.departure:
+            findings = replace(findings, ties=[], lone=findings.lone + 1)
+            self._departed += 1
+        own_code = [f"the model's own code does more: {departure}"] if departure else []
+        problems = [*own_code, *breaches, *findings.problems]
 
         report.pictures += 1
         report.detections += len(theirs)
@@ -58,6 +70,7 @@ class Tally:
         if breaches:
             self._broken += 1
         self._lone += findings.lone
+        self._grades.add(findings.grades)
         if not found.limits_hit and len(problems) > (self._suspect[0] if self._suspect else 0):
             self._suspect = (len(problems), comparison)
 
@@ -78,7 +91,11 @@ class Tally:
             for key, used in self._used.items()
             if key in self._bounds
         }
+        if self._departed:
+            where = count(self._departed, "picture")
+            report.reasons.append(f"the model's own code changes its answer, in {where}")
         self._judge_detections()
+        self._judge_evidence()
         self._judge_accuracy()
         if against_saved and (saved := report.saved):
             report.reasons.append(against_saved)
@@ -108,14 +125,12 @@ class Tally:
 
     def _judge_detections(self) -> None:
         report = self.report
-        share = report.mismatches / max(1, report.detections)
-        if self._differing and share > report.mismatch_tolerance:
+        if not self._exact:
+            judge_by_shares(report, self._grades, self._allowed, self._program.class_names)
+        elif self._differing and report.mismatches > report.mismatch_tolerance * report.detections:
             where = count(self._differing, "picture")
             report.reasons.append(f"differences that nothing explains, in {where}")
-            if self._exact:
-                self._call_for(report.worst, report.tolerances)
-            elif share < 1:
-                report.would_pass["mismatch_tolerance"] = min(1, round_up(share))
+            self._call_for(report.worst, report.tolerances)
         if self._suspect and (report.reasons or self._broken):
             announce("Looking for the first stage that differs")
             report.divergence = diagnose(self._suspect[1])
@@ -124,6 +139,17 @@ class Tally:
                     "an engine keeps no inner tensors: to prove ties among proposals and to find "
                     f"the stage, verify its ONNX file with `--backend {report.backend}`"
                 )
+
+    def _judge_evidence(self) -> None:
+        report = self.report
+        if len(report.skipped) > report.pictures:
+            total = count(len(report.skipped) + report.pictures, "picture")
+            report.doubts.append(f"{len(report.skipped):,} of {total} could not be read")
+        if report.detections and not report.matched:
+            report.doubts.append(
+                "only ties explain the detections, since their scores are equal or lie at a cut: "
+                "are the weights trained?"
+            )
 
     def _judge_accuracy(self) -> None:
         report = self.report

@@ -11,20 +11,23 @@ import numpy as np
 
 from detc.compiler.common.quiet import quiet
 from detc.compiler.frontends.interface import Translation
+from detc.compiler.reference import Trace
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.comparing.detections import as_detections
-from detc.compiler.verification.compiled import identity
+from detc.compiler.verification.compiled import identity, staleness
 from detc.compiler.verification.compiled.running import ModelUnderTest
 from detc.compiler.verification.data.coco import Dataset
+from detc.compiler.verification.evaluation import fitting
 from detc.compiler.verification.evaluation.accuracy import Accuracy
 from detc.compiler.verification.evaluation.saved import SavedPredictions
 from detc.compiler.verification.measures.matching import match
-from detc.compiler.verification.reporting.report import Padding, Report
+from detc.compiler.verification.reporting.parts import Fitting, Padding
+from detc.compiler.verification.reporting.report import Report
 from detc.compiler.verification.tally import Tally
 from detc.runtime import contract
-from detc.runtime.detections import canonical, restore, unpack
+from detc.runtime.detections import Detections, canonical, restore, unpack
 from detc.runtime.errors import DetcError, UnreadablePicture
-from detc.runtime.inputs import Fitted, Tensors, fit_picture, pack
+from detc.runtime.inputs import Fitted, Tensors, fit_for, fit_picture, pack
 from detc.runtime.pictures import Pixels, load_picture
 from detc.runtime.progress import announce
 from detc.runtime.stored import StoredModel
@@ -51,7 +54,7 @@ class _Verifier:
         program, annotations = wanted.program, dataset.annotations
         self._wanted, self._program, self._reference = wanted, program, wanted.reference
         self._model, self._metadata = model, model.model.metadata
-        self._pictures = dataset.pictures
+        self._pictures, self._fit = dataset.pictures, fit_for(self._metadata, dataset.fit)
         self._tally = Tally(wanted, model.backend, self._metadata.bounds)
         self._report = self._tally.report
         self._report.padding = Padding() if program.geometry.resized is None else None
@@ -62,7 +65,8 @@ class _Verifier:
 
     def run(self) -> Report:
         report, loaded = self._report, self._load()
-        report.notes += identity.differences(self._wanted, self._metadata)
+        if stale := staleness.differences(self._wanted, self._metadata):
+            report.reasons.append(f"the model is stale: it was compiled with {'; '.join(stale)}")
         if self._model.simulated:
             report.notes.append("a GPU's fp16 rounding was simulated after each layer")
         while batch := list(itertools.islice(loaded, self._program.input.batch)):
@@ -72,11 +76,10 @@ class _Verifier:
             raise DetcError(f"none of the pictures could be read, such as {report.skipped[0]}")
         if self._accuracy:
             announce("Computing average precision")
-            report.ap = self._accuracy.results()
+            report.ap = self._accuracy.results(fitted=report.fitting is not None)
             if not any(ap.reference for ap in report.ap.values()):
                 report.notes.append("an AP of 0 proves nothing: do the categories fit the classes?")
-            if unlisted := self._accuracy.unlisted:
-                report.notes.append(f"AP leaves out {unlisted} pictures that the annotations lack")
+            report.notes += self._accuracy.notes()
         report.saved = self._saved.summary() if self._saved else None
         return self._tally.conclude(self._saved.objection() if self._saved else None)
 
@@ -86,7 +89,7 @@ class _Verifier:
             name = str(picture) if isinstance(picture, str | os.PathLike) else f"picture {index}"
             try:
                 pixels = load_picture(picture, frame.channels)
-                yield _Loaded(name, pixels, fit_picture(pixels, frame, "letterbox"))
+                yield _Loaded(name, pixels, fit_picture(pixels, frame, self._fit))
             except UnreadablePicture as error:
                 self._report.skipped.append(f"{name}: {error.reason}")
             except DetcError as error:
@@ -114,23 +117,36 @@ class _Verifier:
             self._beyond_the_comparison(picture, comparison)
 
     def _beyond_the_comparison(self, picture: _Loaded, comparison: Comparison) -> None:
-        trace, fitted = comparison.trace, picture.fitted
-        if self._accuracy:
-            sides = (
-                as_detections(trace, self._program.class_names, self._metadata.masks),
-                comparison.found,
-            )
-            self._accuracy.add(
-                Path(picture.name), fitted.original, *(restore(s, fitted) for s in sides)
-            )
+        trace, fitted, path = comparison.trace, picture.fitted, Path(picture.name)
+        alone = trace
         if padding := self._report.padding:
-            trace = self._reference.run(fitted.pixels, alone=True)
-            same = match(trace.rows, comparison.trace.rows, self._report.tolerances)
-            padding.detections += len(trace.rows)
-            padding.unchanged += len(same)
-        if self._saved:
-            trace = self._reference.run(picture.original, alone=True) if fitted.changed else trace
-            self._tally.add_saved(picture.name, self._saved.compare(Path(picture.name), trace))
+            alone = self._reference.run(fitted.pixels, alone=True)
+            padding.detections += len(alone.rows)
+            padding.unchanged += len(match(alone.rows, trace.rows, self._report.tolerances))
+        ours = restore(comparison.found, fitted)
+        unfitted = self._unfitted(picture, ours) if fitted.changed else alone
+        if self._accuracy:
+            theirs = restore(self._detections(trace), fitted)
+            as_it_is = theirs if unfitted is None else self._detections(unfitted)
+            self._accuracy.add(path, fitted.original, theirs, ours, as_it_is)
+        if self._saved and unfitted is not None:
+            self._tally.add_saved(picture.name, self._saved.compare(path, unfitted))
+
+    def _unfitted(self, picture: _Loaded, ours: Detections) -> Trace | None:
+        report = self._report
+        report.fitting = report.fitting or Fitting(self._fit)
+        report.fitting.pictures += 1
+        trace = fitting.as_it_is(self._program, self._reference, picture.original, picture.fitted)
+        if trace is None:
+            report.note("some pictures are too large to run as they are, with no `resize`")
+            return None
+        if trace.departure:
+            report.note("on some pictures as they are, the model's own code changes the answer")
+        fitting.add_picture(report.fitting, ours, trace.rows)
+        return trace
+
+    def _detections(self, trace: Trace) -> Detections:
+        return as_detections(trace, self._program.class_names, self._metadata.masks)
 
 
 def _breaches(outputs: Tensors, row: int) -> list[str]:

@@ -2,12 +2,17 @@
 
 import math
 
+import numpy as np
+
 from detc.compiler.common.maxima import MAX_CANVAS, MAX_SIDE
 from detc.compiler.frontends.shared.defaults import filled
 from detc.compiler.program import Geometry, Size
 from detc.compiler.program.preprocess import Scale, SizeRule, Stretch
+from detc.compiler.reference import Array
+from detc.compiler.spec.schema import Crop
 from detc.compiler.spec.spec import Spec
 from detc.runtime.metadata import InputFormat, Region
+from detc.runtime.pictures import Pixels
 
 
 def input_format(spec: Spec) -> InputFormat:
@@ -72,3 +77,15 @@ def _canvas(spec: Spec, extent: Size) -> Size:
         message = f"the model would see {height}x{width}, over {MAX_CANVAS:,} pixels"
         raise spec.at("preprocess").error(message, "resize or pad to less")
     return height, width
+
+
+def cropped(pixels: Pixels, crop: Crop, zoom: tuple[float, float]) -> tuple[Pixels, Array]:
+    """For a reference: the part that the model is given, and where it lies, as x, y."""
+    rows = _zoomed(crop.top, crop.height, zoom[0], pixels.shape[0])
+    columns = _zoomed(crop.left, crop.width, zoom[1], pixels.shape[1])
+    return pixels[rows, columns], np.array([columns.start, rows.start], np.float32)
+
+
+def _zoomed(start: int | None, length: int | None, zoom: float, size: int) -> slice:
+    first = min(round((start or 0) * zoom), size - 1)
+    return slice(first, first + math.ceil(length * zoom) if length else size)

@@ -1,15 +1,22 @@
 """The two ends of every program. The spec has its defaults filled in."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from detc.compiler.frontends.shared.geometry import input_format, size_rule
 from detc.compiler.program import Export, Geometry, Program, Step
+from detc.compiler.program.limits import require_within_limits
 from detc.compiler.program.networks import MaskHead
 from detc.compiler.program.postprocess import Masks, Outputs, Restore
 from detc.compiler.program.preprocess import Crop, Input, Normalize, Pad, Resize
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
+from detc.runtime.errors import DetcError
 from detc.runtime.metadata import MaskFormat
+from detc.runtime.pictures import find_pictures
+
+_MOST_CALIBRATION_PICTURES = 256
 
 
 def assemble(
@@ -19,7 +26,9 @@ def assemble(
     middle = list(model_steps)
     has_masks = any(isinstance(step, MaskHead) for step in middle)
     steps = (*_to_the_canvas(spec, geometry), *middle, *_to_the_outputs(spec, masks=has_masks))
-    return Program(steps, geometry, tuple(class_names), _export(spec), spec.at)
+    program = Program(steps, geometry, tuple(class_names), _export(spec), spec.at)
+    require_within_limits(program)
+    return program
 
 
 def _to_the_canvas(spec: Spec, geometry: Geometry) -> Iterator[Step]:
@@ -54,5 +63,17 @@ def _export(spec: Spec) -> Export:
         precision=given.precision,
         opset=given.opset,
         forbid=tuple(given.forbid),
-        calibration=resources.calibration(spec),
+        calibration=_calibration_pictures(spec),
     )
+
+
+def _calibration_pictures(spec: Spec) -> tuple[Path, ...]:
+    folder = resources.calibration(spec)
+    if folder is None or spec.settings.export.precision != "int8":
+        return ()
+    try:
+        paths = tuple(find_pictures([folder]))
+    except DetcError as error:
+        hint = "give a folder of readable pictures"
+        raise spec.at("export.calibration").error(str(error), hint) from None
+    return paths[:: math.ceil(len(paths) / _MOST_CALIBRATION_PICTURES)]

@@ -4,24 +4,41 @@ from typing import Any
 
 from detc.compiler.frontends.shared.defaults import Defaults
 from detc.compiler.frontends.torchvision.families.family import Family
+from detc.compiler.frontends.torchvision.own_code.twin import UNNORMALIZED, unresized
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import OFF
 
 
 def from_transform(spec: Spec, transform: Any) -> Defaults:
-    channels, steps = spec.settings.input.channels, spec.settings.preprocess
-    found: Defaults = {}
+    found = _normalize(spec, transform) | _resize(spec, transform)
+    if not spec.settings.preprocess.pad.height:
+        found["preprocess.pad.multiple"] = transform.size_divisible
+    return found
+
+
+def _normalize(spec: Spec, transform: Any) -> Defaults:
+    if transform.image_mean is UNNORMALIZED and not spec.uses("preprocess.normalize"):
+        return {f"preprocess.normalize.{OFF}": True}
+    channels, found = spec.settings.input.channels, {}
     for name, own in (("mean", transform.image_mean), ("std", transform.image_std)):
         values = [float(value) for value in own]
         found[f"preprocess.normalize.{name}"] = values * channels if len(values) == 1 else values
-    if transform.fixed_size and not (steps.resize.min or steps.resize.max):
-        found["preprocess.resize.width"], found["preprocess.resize.height"] = transform.fixed_size
-    elif not steps.resize.height:
-        found["preprocess.resize.min"] = transform.min_size[-1]
-        found["preprocess.resize.max"] = transform.max_size
-    if not steps.pad.height:
-        found["preprocess.pad.multiple"] = transform.size_divisible
     return found
+
+
+def _resize(spec: Spec, transform: Any) -> Defaults:
+    given = spec.settings.preprocess.resize
+    if transform.resize is unresized and not spec.uses("preprocess.resize"):
+        return {f"preprocess.resize.{OFF}": True}
+    if transform.fixed_size and not (given.min or given.max):
+        width, height = transform.fixed_size
+        return {"preprocess.resize.height": height, "preprocess.resize.width": width}
+    if given.height:
+        return {}
+    return {
+        "preprocess.resize.min": transform.min_size[-1],
+        "preprocess.resize.max": transform.max_size,
+    }
 
 
 def from_attributes(model: Any, family: Family) -> Defaults:

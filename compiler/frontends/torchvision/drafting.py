@@ -7,8 +7,8 @@ from typing import Any
 from detc.compiler.common.errors import SpecError
 from detc.compiler.common.quiet import quiet
 from detc.compiler.frontends.interface import MARK, DraftRequest
-from detc.compiler.frontends.pytorch.factory import importable
 from detc.compiler.frontends.shared.defaults import fill
+from detc.compiler.frontends.shared.user_code import importable
 from detc.compiler.frontends.torchvision.loading import builders, identify
 from detc.compiler.frontends.torchvision.loading.checkpoint import (
     Tensors,
@@ -18,7 +18,6 @@ from detc.compiler.frontends.torchvision.loading.checkpoint import (
 from detc.compiler.frontends.torchvision.loading.model import fetch
 from detc.compiler.frontends.torchvision.loading.state import Ambiguous, find_state
 from detc.compiler.frontends.torchvision.translation import translate
-from detc.compiler.program.limits import require_within_limits
 from detc.compiler.spec import resources
 from detc.compiler.spec.entries import flatten, nest
 from detc.compiler.spec.reading import parse_spec
@@ -32,13 +31,14 @@ _HEADER = f"""\
 # the code that trained it.
 
 """
+_BOUNDS = "`candidates` and `rounds` are static bounds: `detc verify` checks them."
 _NOTES = {
     "model.classes": 'A count, or names by label: ["background", "bolt"], or "names.txt".',
     "input.height": f"{MARK} the size of your pictures. For mixed sizes: max_height and max_width.",
     "input.dtype": "Or float32, with `range = 1` or `range = 255`.",
     "input.color": "OpenCV gives bgr.",
     "proposals.top": "On each level.",
-    "postprocess.nms": "`candidates` and `rounds` are static bounds: `detc verify` checks them.",
+    "postprocess.nms": _BOUNDS,
     "postprocess.masks": "`box` gives a small mask for each box, `image` one over the picture.",
     "export.target": "Or onnxruntime, cuda, tensorrt, tensorrt_rtx or openvino.",
     "export.precision": "Or fp16.",
@@ -48,6 +48,9 @@ _UNRECORDED = {
     "model.anchors": f"{MARK} the builder's own. Use the anchors of training.",
     "preprocess.normalize": f"{MARK} the builder's image_mean and image_std.",
     "preprocess.resize": f"{MARK} the builder's own. Use the sizes of training.",
+    "postprocess.threshold": f"{MARK} the builder's own. Use your code's score_thresh.",
+    "postprocess.nms": f"{MARK} the builder's own `iou`. Use your code's nms_thresh.\n{_BOUNDS}",
+    "postprocess.limit": f"{MARK} the builder's own. Use your code's detections_per_img.",
 }
 _EPS = f"""\
 {MARK} BatchNorm is frozen, and its eps is not saved. Enable one of these lines.
@@ -81,7 +84,6 @@ def draft_spec(request: DraftRequest) -> str:
     try:
         with quiet():
             translation = translate(parse_spec(Source(str(output), text, output.parent)))
-        require_within_limits(translation.program)
     except SpecError as error:
         found = error.diagnostics[0]  # its place is in a text that the user has never seen
         raise DetcError(f"{found.message}: {found.hint}" if found.hint else found.message) from None

@@ -1,6 +1,5 @@
 """Runs the learned layers on tensors that have shapes but no data."""
 
-import copy
 from collections import OrderedDict
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch._subclasses import FakeTensorMode, fake_tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torchvision.models.detection.image_list import ImageList
 
+from detc.compiler.frontends.pytorch.copying import private_copy
 from detc.compiler.frontends.torchvision.families.family import Family, Shapes
 from detc.compiler.program import Size
 from detc.compiler.program.networks import Anchors
@@ -26,7 +26,7 @@ _NEEDS_DATA = (
 def probe(spec: Spec, model: nn.Module, family: Family, canvas: Size) -> Shapes:
     channels = spec.settings.input.channels
     # A layer may cache what it computes, and must not be left holding a fake tensor.
-    scratch: Any = copy.deepcopy(model)
+    scratch: Any = private_copy(model)
     try:
         with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
             features = named_features(scratch.backbone(torch.empty(1, channels, *canvas)))

@@ -50,6 +50,9 @@ def _model(spec: Spec) -> Problems:
     elif "model.architecture" not in spec.spans and not _is_pickled(spec):
         hint = "give `model` an `architecture` or a `factory`"
         yield spec.at("model").problem("the spec names no model", hint)
+    elif "model.architecture" in spec.spans and "model.detector" in spec.spans:
+        hint = "remove it. `weights_key` chooses among a checkpoint's models"
+        yield spec.at("model.detector").problem("a builder's model has no wrapper", hint)
     elif "model.weights" not in spec.spans:
         hint = 'add `weights = "file.pth"`, `weights = DEFAULT` or `weights = random`'
         yield spec.at("model").problem("the model has no weights", hint)

@@ -1,5 +1,6 @@
 """A spec and its model to a program, in which nothing is left to a default."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,11 @@ from torch import Tensor
 from detc.compiler.common.errors import SpecError
 from detc.compiler.frontends.interface import Translation
 from detc.compiler.frontends.pytorch.networks import network
-from detc.compiler.frontends.pytorch.weights import require_numbers, weights_hash
+from detc.compiler.frontends.pytorch.weights import (
+    require_float_layers,
+    require_numbers,
+    weights_hash,
+)
 from detc.compiler.frontends.shared.defaults import fill
 from detc.compiler.frontends.shared.geometry import resolve_geometry
 from detc.compiler.frontends.shared.steps import assemble
@@ -16,23 +21,34 @@ from detc.compiler.frontends.torchvision import defaults
 from detc.compiler.frontends.torchvision.families import family_of
 from detc.compiler.frontends.torchvision.families.family import Family, Measured
 from detc.compiler.frontends.torchvision.loading.model import load_model
+from detc.compiler.frontends.torchvision.own_code.twin import make_twins
 from detc.compiler.frontends.torchvision.probe import named_features, probe
 from detc.compiler.frontends.torchvision.reference.model import TorchvisionReference
+from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.frontends.torchvision.rules import unfit_steps
+from detc.compiler.frontends.torchvision.traits import traits
+from detc.compiler.frontends.torchvision.trial import judge_own_code
 from detc.compiler.program import Step
 from detc.compiler.program.networks import Backbone
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
+from detc.grammar.diagnostics import Diagnostic
 from detc.runtime.progress import announce
+
+_BACKGROUND = re.compile(r"_*(background|bg)_*", re.IGNORECASE)
 
 
 def translate(written: Spec, live: object | None = None) -> Translation:
     loaded = load_model(written, live)
     announce("Planning")
-    model, family = loaded.model, family_of(loaded.model)
-    if problems := list(unfit_steps(written, family.optional_steps(model), type(model).__name__)):
+    twins = make_twins(written, loaded.held)
+    model, family = twins.stock, family_of(twins.stock)
+    if problems := list(
+        unfit_steps(written, family.optional_steps(model), type(loaded.held.detector).__name__)
+    ):
         raise SpecError(*problems)
     require_numbers(written, model)
+    require_float_layers(written, model)
 
     own = defaults.from_transform(written, model.transform)
     own |= defaults.from_attributes(model, family)
@@ -42,16 +58,26 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     _require_statistics(spec)
     names = _class_names(spec, loaded.class_names, shapes.head.classes)
     only = _only(spec, names, family)
+    selection = Selection(
+        only, resources.thresholds(spec, names), spec.settings.postprocess.nms.agnostic
+    )
     measured = Measured(model, geometry, shapes, only)
     spec = fill(spec, family.bounds(spec, measured))
+    program = assemble(spec, geometry, names, _steps(spec, family, measured))
+    reference = TorchvisionReference(written, twins, geometry.canvas, selection)
     return Translation(
-        program=assemble(spec, geometry, names, _steps(spec, family, measured)),
-        reference=TorchvisionReference(written, model, geometry.canvas, only),
+        program=program,
+        reference=reference,
         spec=spec,
         own_keys=frozenset({*own, "model.classes"}),
         weights_sha256=weights_hash(model),
+        traits=traits(program, model),
         libraries=("torch", "torchvision"),
-        warnings=tuple(loaded.warnings),
+        warnings=(
+            *loaded.warnings,
+            *_misplaced_background(spec, names, family),
+            *judge_own_code(spec, program, twins, reference),
+        ),
     )
 
 
@@ -80,6 +106,16 @@ def _class_names(spec: Spec, published: list[str] | None, count: int) -> list[st
         hint = "background counts, at index 0" if given == count - 1 else "index = label"
         raise spec.at("model.classes").error(f"the model has {count} classes, not {given}", hint)
     return resources.class_names(spec) or published or [str(label) for label in range(count)]
+
+
+def _misplaced_background(spec: Spec, names: list[str], family: Family) -> Iterator[Diagnostic]:
+    backgrounds = [label for label, name in enumerate(names) if _BACKGROUND.fullmatch(name)]
+    if family.first_label and backgrounds and backgrounds[0]:
+        label = backgrounds[0]
+        place = "last" if label == len(names) - 1 else f"label {label}"
+        message = f"`{names[label]}` is {place}, but this model's background is label 0"
+        hint = f"put it first, or else `{names[0]}` is never reported and other names are one off"
+        yield spec.at("model.classes").warning(message, hint)
 
 
 def _only(spec: Spec, names: list[str], family: Family) -> list[int] | None:

@@ -10,14 +10,24 @@ import numpy as np
 
 from detc.compiler.program import Program
 from detc.compiler.program.postprocess import Limit, Nms, Threshold
-from detc.compiler.reference import Rows, Slack
-from detc.compiler.verification.measures.findings import Findings
-from detc.compiler.verification.measures.matching import distances, iou, match, match_loosely
+from detc.compiler.reference import Array, Rows, Slack
+from detc.compiler.verification.measures.findings import Findings, Grade, Outcome
+from detc.compiler.verification.measures.matching import (
+    SAME_OBJECT,
+    distances,
+    iou,
+    match,
+    match_loosely,
+)
 from detc.compiler.verification.measures.tolerances import Distances
 from detc.compiler.verification.ties.selection import iou_slack
 
 Detail = Callable[[int, int], dict[str, float]]
 """How far the masks and keypoints of one of our rows are from those of one of theirs."""
+
+_SAME_CANDIDATE = 0.9
+# A sliver of a box overlaps nothing, so within this many pixels its overlap does not count.
+_NEGLIGIBLE = 1.0
 
 
 @dataclass(frozen=True)
@@ -26,43 +36,82 @@ class Agreement:
     theirs: Rows
     program: Program
     tolerances: Distances
+    overlap: float = 0.0
+    """The least IoU of a match, since a few pixels may be all of a small box."""
+    candidates: Rows | None = None
+    """All that their NMS chose among, where that is known."""
 
     def judge(self, detail: Detail, sides: tuple[str, str]) -> Findings:
         """There is one problem for each detection that differs. `sides` name us and them."""
-        close = match(self.ours, self.theirs, self.tolerances)
+        near, least = match(self.ours, self.theirs, self.tolerances), min(self.overlap, SAME_OBJECT)
+        close = {row: other for row, other in near.items() if self._overlap(row, other) >= least}
         pairs = match_loosely(self.ours, self.theirs, close)
-        findings, names = Findings(), self.program.class_names
+        findings = Findings()
         for row, other in pairs.items():
-            details = detail(row, other)
-            off = distances(self.ours, self.theirs, {row: other}) | Distances(**details)
-            findings.measure(off, "box", "score", *details)
-            if excess := off.past(self.tolerances):
-                findings.problems.append(f"{self.ours.describe(row, names)}: {excess}")
+            findings += self._pair(row, other, detail(row, other))
+        ours, theirs = list(pairs), list(pairs.values())
+        findings += self._unpaired(self.ours, ours, self.theirs, theirs, sides[0])
+        return findings + self._unpaired(self.theirs, theirs, self.ours, ours, sides[1])
+
+    def _pair(self, row: int, other: int, details: dict[str, float]) -> Findings:
+        off = distances(self.ours, self.theirs, {row: other}) | Distances(**details)
+        excess = off.past(self.tolerances)
+        if not excess and (overlap := self._overlap(row, other)) < self.overlap:
+            excess = f"its box has an IoU of only {overlap:.2f}"
+        if not excess:
+            findings, outcome = Findings(matched=1), Outcome.MATCHED
+        elif self._won_a_close_contest(row, off):
+            tie = "a detection is within tolerance of the order of two overlapping boxes"
+            findings, outcome = Findings(ties=[tie]), Outcome.TIED
+        else:
+            what = self.ours.describe(row, self.program.class_names)
+            findings, outcome = Findings([f"{what}: {excess}"]), Outcome.MOVED
+        score = max(self.ours.scores[row], self.theirs.scores[other])
+        findings.grades.append(Grade(score, self.ours.label(row), outcome))
+        return findings if findings.ties else findings.measure(off, "box", "score", *details)
+
+    def _overlap(self, row: int, other: int) -> float:
+        ours, theirs = self.ours.boxes[[row]], self.theirs.boxes[[other]]
+        return 1.0 if abs(ours - theirs).max() <= _NEGLIGIBLE else float(iou(ours, theirs)[0, 0])
+
+    def _won_a_close_contest(self, row: int, off: Distances) -> bool:
+        """Whether our row is another of their candidates, which scored as well as their choice."""
+        if (candidates := self.candidates) is None or off.score > self.tolerances.score:
+            return False
+        box, score = self.ours.boxes[[row]], self.ours.scores[row]
+        alike = abs(candidates.scores - score) <= self.tolerances.score
+        boxes = candidates.boxes[alike & (candidates.labels == self.ours.label(row))]
+        near = abs(boxes - box).max(axis=1, initial=0) <= min(self.tolerances.box, off.box / 2)
+        return off.box > 0 and bool((iou(box, boxes[near]) >= _SAME_CANDIDATE).any())
+
+    def _unpaired(
+        self, own: Rows, paired: list[int], rival: Rows, rivals_paired: list[int], side: str
+    ) -> Findings:
+        findings = Findings()
+        shared = np.isin(np.arange(len(rival)), rivals_paired)
+        for row in sorted(set(range(len(own))) - set(paired)):
+            if cause := self._excuse(own, row, rival, shared):
+                findings.ties.append(f"a detection is within tolerance of {cause}")
             else:
-                findings.matched += 1
-        for own, rival, paired, side in (
-            (self.ours, self.theirs, set(pairs), sides[0]),
-            (self.theirs, self.ours, set(pairs.values()), sides[1]),
-        ):
-            for row in sorted(set(range(len(own))) - paired):
-                if cause := self._excuse(own, row, rival):
-                    findings.ties.append(f"a detection is within tolerance of {cause}")
-                else:
-                    findings.problems.append(f"only {side} has {own.describe(row, names)}")
-                    findings.lone += 1
+                what = own.describe(row, self.program.class_names)
+                findings.problems.append(f"only {side} has {what}")
+                findings.lone += 1
+            outcome = Outcome.TIED if cause else Outcome.LOST
+            findings.grades.append(Grade(own.scores[row], own.label(row), outcome))
         return findings
 
-    def _excuse(self, own: Rows, row: int, rival: Rows) -> str | None:
+    def _excuse(self, own: Rows, row: int, rival: Rows, shared: Array) -> str | None:
         """The cut at which the other side could have dropped this row."""
         program, lowered = self.program, own.scores[row] - self.tolerances.score
-        if lowered <= (program.the(Threshold).score or -np.inf):
+        if lowered <= (program.the(Threshold).of(own.label(row)) or -np.inf):
             return "the score threshold"
         if len(rival) >= program.the(Limit).n and lowered <= rival.scores.min():
             return "the limit"
-        assert own.labels is not None
-        box = own.boxes[row : row + 1]
-        better = rival.boxes[(rival.labels == own.labels[row]) & (rival.scores >= lowered)]
+        nms, box = program.the(Nms), own.boxes[[row]]
+        competes = nms.agnostic | (rival.labels == own.label(row))
+        # Only a box that both sides have: any other may be this very row, displaced.
+        better = rival.boxes[shared & competes & (rival.scores >= lowered)]
         reach = iou_slack(box, better, Slack(0, self.tolerances.box / 5))
-        if (abs(iou(box, better) - program.the(Nms).iou) <= reach).any():
+        if (abs(iou(box, better) - nms.iou) <= reach).any():
             return "the IoU threshold"
         return None

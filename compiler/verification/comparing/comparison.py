@@ -1,14 +1,14 @@
 """One picture: the compiled model's detections against the reference's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from detc.compiler.common import taps
 from detc.compiler.program import Program
-from detc.compiler.reference import Array, Rows, Trace
+from detc.compiler.reference import NO_SLACK, Array, Rows, Trace
 from detc.compiler.reference.interface import MaskStage
 from detc.compiler.verification.comparing.agreement import Agreement
 from detc.compiler.verification.comparing.keypoints import (
@@ -68,8 +68,12 @@ class Comparison:
             findings.ties.clear()
         return findings
 
-    def approximately(self) -> Findings:
-        agreement = Agreement(self.ours, self.trace.rows, self.program, self.tolerances)
+    def approximately(self, overlap: float) -> Findings:
+        rows = self.trace.head.candidates(NO_SLACK).rows
+        candidates = replace(rows, boxes=self.trace.placement.to_frame(rows.boxes))
+        agreement = Agreement(
+            self.ours, self.trace.rows, self.program, self.tolerances, overlap, candidates
+        )
         return agreement.judge(self._typical, ("the compiled model", self.reference_name))
 
     def masks(self) -> Findings:

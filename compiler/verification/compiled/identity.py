@@ -1,15 +1,10 @@
-"""Whether a compiled model is the one that a spec describes."""
+"""Whether a compiled model takes and gives what a spec says."""
 
 from collections.abc import Iterator
 
-from detc.compiler.frontends.interface import Translation
 from detc.compiler.program import Program
 from detc.compiler.program.networks import KeypointHead
 from detc.compiler.program.postprocess import Outputs
-from detc.compiler.spec.portable import portable
-from detc.compiler.spec.reading import parse_stored
-from detc.compiler.spec.vocabulary import parent
-from detc.compiler.spec.writing import write_items
 from detc.runtime import contract
 from detc.runtime.errors import DetcError
 from detc.runtime.metadata import Metadata
@@ -35,16 +30,3 @@ def _contract(program: Program, model: Metadata) -> Iterator[tuple[str, object, 
     yield "number of classes", len(model.class_names), len(program.class_names)
     for label, name in enumerate(program.class_names):
         yield f"class {label}", model.class_names[label], name
-
-
-def differences(wanted: Translation, model: Metadata) -> Iterator[str]:
-    """Those that the detections will show, if they matter."""
-    if wanted.weights_sha256 != model.weights_sha256:
-        yield "the model was compiled from other weights than the spec's"
-    ours = write_items(portable(wanted.spec.settings, wanted.program.class_names))
-    theirs = write_items(parse_stored(model.spec))
-    other = [
-        text for key, text in theirs.items() if parent(key) != "model" and ours.get(key) != text
-    ]
-    if other:
-        yield f"the model was compiled with other settings: {'; '.join(other)}"

@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 from unicodedata import normalize
 
+import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter
 
 from detc.compiler.verification.data.json_file import read_json
@@ -14,6 +15,7 @@ from detc.runtime import coco
 from detc.runtime.coco import ImageId
 from detc.runtime.errors import DetcError
 from detc.runtime.files import PathLike
+from detc.runtime.inputs import Fit
 from detc.runtime.pictures import Picture
 
 Number = Annotated[float, Field(allow_inf_nan=False)]
@@ -67,7 +69,9 @@ class Annotations:
         self.path, self.categories = path, content.categories
         self.instances = _by_image(content.annotations)
         self._images: dict[str, list[Image]] = defaultdict(list)
+        self._names: dict[ImageId, set[str]] = defaultdict(set)
         for image in content.images:
+            self._names[image.id].add(image.file_name)
             self._images[_key(PureWindowsPath(image.file_name).name)].append(image)
 
     def find(self, picture: Path) -> Image | None:
@@ -79,6 +83,12 @@ class Annotations:
             found = beside or found
         if len(found) > 1:
             raise DetcError(f"{self.path} lists {len(found)} pictures named {picture.name}")
+        if found and len(names := self._names[found[0].id]) > 1:
+            first, second, *_ = sorted(names)
+            raise DetcError(
+                f"{self.path} gives the image id {found[0].id} to both {first} and {second}, so "
+                "their labels are mixed: were two files merged without new ids?"
+            )
         return found[0] if found else None
 
     def category_ids(self, class_names: Sequence[str]) -> dict[int, int]:
@@ -98,7 +108,10 @@ class Predictions:
     def __init__(self, path: PathLike) -> None:
         rows = read_json(path, TypeAdapter(list[Prediction]), "a list of COCO results")
         self.path, self._rows = path, _by_image(rows)
-        self.box_rounding = _rounding([side for row in rows for side in row.bbox])
+        sides = [side for row in rows for side in row.bbox]
+        self.has_whole_pixels = all(side.is_integer() for side in sides)
+        # Whole pixels are more often cut off than rounded.
+        self.box_rounding = 1.0 if self.has_whole_pixels else _rounding(sides)
         self.score_rounding = _rounding([row.score for row in rows])
 
     def find(self, picture: Path, known_id: ImageId | None) -> list[Prediction]:
@@ -115,12 +128,15 @@ class Dataset:
     pictures: Sequence[Picture]
     annotations: Annotations | None = None
     predictions: Predictions | None = None
+    fit: Fit = "auto"
 
 
 def _rounding(values: list[float]) -> float:
     """Half of the last decimal that was kept."""
+    # What was rounded in float32, or subtracted after that, is only near its decimal.
+    noise = 2 * float(np.spacing(np.float32(max(map(abs, values), default=0))))
     for decimals in range(7):
-        if all(abs(round(value, decimals) - value) < 1e-9 for value in values):
+        if all(abs(round(value, decimals) - value) <= noise for value in values):
             return 0.5 / float(10**decimals)
     return 0
 

@@ -11,7 +11,7 @@ from detc.compiler.reference import Array, Rows
 from detc.compiler.reference.interface import Head
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.measures.matching import largest
-from detc.compiler.verification.reporting.report import Divergence
+from detc.compiler.verification.reporting.parts import Divergence
 from detc.compiler.verification.ties.replay import filled
 from detc.runtime.inputs import Tensors
 

@@ -1,6 +1,7 @@
 """Holds the spec to the user's saved predictions, since a reference repeats its mistakes."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from detc.compiler.verification.comparing.keypoints import median_distance
 from detc.compiler.verification.data.coco import Annotations, Prediction, Predictions, Rle
 from detc.compiler.verification.measures.findings import Findings
 from detc.compiler.verification.measures.tolerances import tolerances_of
-from detc.compiler.verification.reporting.report import Saved
+from detc.compiler.verification.reporting.parts import Saved
 from detc.runtime.errors import DetcError
 
 # Saved masks are binary, and a box that moves by a rounding error can move one by a pixel.
@@ -23,8 +24,27 @@ _MASK_SHARE = 0.1
 _UNLISTED = "the saved predictions have nothing for some pictures: were those left out?"
 _UNLIKE = (
     "the spec does not describe the model that made the saved predictions: check its weights, "
-    "`norm_eps`, `anchors`, `normalize`, `resize` and `threshold`"
+    "`norm_eps`, `anchors`, `normalize`, `resize`, `threshold`, `nms` and `limit`"
 )
+_CORNERS = "its boxes are corners, x1 y1 x2 y2, where COCO's are x, y, width and height"
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A way in which people save results that is not COCO's."""
+
+    corners: bool = False
+    shift: int = 0
+
+    def __str__(self) -> str:
+        side = "higher" if self.shift > 0 else "lower"
+        labels = f"each `category_id` is one {side} than it should be"
+        slips = [text for text, made in ((_CORNERS, self.corners), (labels, self.shift)) if made]
+        return f"the saved file has the model's detections, but {', and '.join(slips)}"
+
+
+_COCO = _Reading()
+_SLIPS = [_Reading(corners, shift) for corners in (False, True) for shift in (0, 1, -1)][1:]
 
 
 class SavedPredictions:
@@ -48,13 +68,43 @@ class SavedPredictions:
             mask=_MASK_SHARE,
             keypoint=exact.keypoint + rounding,
         )
-        self._summary = Saved(tolerances)
+        self._summary = Saved(tolerances, whole_pixels=predictions.has_whole_pixels)
         self._problems = self._unlisted = 0
+        self._matched_as: Counter[_Reading] = Counter()
 
     def compare(self, path: Path, trace: Trace) -> Findings:
         """`trace` is of the picture alone, at its own size."""
         image = self._annotations.find(path) if self._annotations else None
         saved = self._predictions.find(path, image.id if image else None)
+        findings, summary = self._judge(trace, saved, _COCO), self._summary
+        summary.detections += len(saved)
+        summary.matched += findings.matched
+        summary.worst |= findings.worst
+        self._problems += len(findings.problems)
+        if not saved:
+            self._unlisted += len(findings.problems)
+        for slip in _SLIPS if findings.problems else ():
+            self._matched_as[slip] += self._judge(trace, saved, slip).matched
+        return findings
+
+    def objection(self) -> str | None:
+        summary = self._summary
+        if self._problems <= self._allowed.mismatch * summary.detections:
+            return None
+        for slip, matched in self._matched_as.most_common(1):
+            if matched > max(summary.matched, summary.detections / 2):
+                return str(slip)
+        return _UNLISTED if self._unlisted == self._problems else _UNLIKE
+
+    def summary(self) -> Saved:
+        if not self._summary.detections:
+            raise DetcError(
+                f"{self._predictions.path} has nothing for these pictures: an `image_id` must be "
+                "a picture's name or number, or its id in the annotations"
+            )
+        return self._summary
+
+    def _judge(self, trace: Trace, saved: list[Prediction], reading: _Reading) -> Findings:
         found = as_detections(trace, self._program.class_names)
 
         def detail(row: int, other: int) -> dict[str, float]:
@@ -66,35 +116,16 @@ class SavedPredictions:
                 off["keypoint"] = median_distance(found.keypoints[row], points)
             return off
 
-        ours, summary = Rows(found.boxes, found.scores, found.labels), self._summary
-        agreement = Agreement(ours, self._rows(saved), self._program, summary.tolerances)
-        findings = agreement.judge(detail, ("the spec's model", "the saved file"))
-        summary.detections += len(saved)
-        summary.matched += findings.matched
-        summary.worst |= findings.worst
-        self._problems += len(findings.problems)
-        if not saved:
-            self._unlisted += len(findings.problems)
-        return findings
+        theirs = self._rows(saved, reading)
+        agreement = Agreement(trace.rows, theirs, self._program, self._summary.tolerances)
+        return agreement.judge(detail, ("the spec's model", "the saved file"))
 
-    def objection(self) -> str | None:
-        allowed = self._allowed.mismatch * self._summary.detections
-        if self._problems <= allowed:
-            return None
-        return _UNLISTED if self._unlisted == self._problems else _UNLIKE
-
-    def summary(self) -> Saved:
-        if not self._summary.detections:
-            raise DetcError(
-                f"{self._predictions.path} has nothing for these pictures: an `image_id` must be "
-                "a picture's name or number, or its id in the annotations"
-            )
-        return self._summary
-
-    def _rows(self, saved: list[Prediction]) -> Rows:
+    def _rows(self, saved: list[Prediction], reading: _Reading) -> Rows:
         boxes = np.array([row.bbox for row in saved]).reshape(-1, 4)
-        boxes[:, 2:] += boxes[:, :2]
-        labels = [self._labels.get(row.category_id, row.category_id) for row in saved]
+        if not reading.corners:
+            boxes[:, 2:] += boxes[:, :2]
+        categories = (row.category_id - reading.shift for row in saved)
+        labels = [self._labels.get(category, category) for category in categories]
         return Rows(boxes, np.array([row.score for row in saved]), np.array(labels, int))
 
 

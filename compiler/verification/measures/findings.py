@@ -1,9 +1,25 @@
 """What one comparison found."""
 
 from dataclasses import dataclass, field, fields
+from enum import Enum, auto
 from typing import Self
 
 from detc.compiler.verification.measures.tolerances import Distances
+
+
+class Outcome(Enum):
+    MATCHED = auto()
+    TIED = auto()
+    MOVED = auto()
+    """Both sides have the object, but it is past a tolerance."""
+    LOST = auto()
+
+
+@dataclass(frozen=True)
+class Grade:
+    score: float
+    label: int
+    outcome: Outcome
 
 
 @dataclass
@@ -16,6 +32,8 @@ class Findings:
     """Unexplained detections with no counterpart, which no wider tolerance would match."""
     samples: list[tuple[str, float]] = field(default_factory=list)
     """Each difference that was measured, by its name in `Distances`."""
+    grades: list[Grade] = field(default_factory=list)
+    """For each detection of either side, where they are judged by their shares."""
 
     def __add__(self, other: "Findings") -> "Findings":
         return Findings(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))

@@ -5,7 +5,7 @@ import numpy as np
 from detc.compiler.reference import Array, Rows
 from detc.compiler.verification.measures.tolerances import Distances
 
-_SAME_OBJECT = 0.5
+SAME_OBJECT = 0.5
 
 
 def match(ours: Rows, theirs: Rows, tolerances: Distances) -> dict[int, int]:
@@ -32,9 +32,7 @@ def match_loosely(ours: Rows, theirs: Rows, close: dict[int, int]) -> dict[int, 
     assert ours.labels is not None and theirs.labels is not None
     overlap = np.nan_to_num(iou(ours.boxes[rows], theirs.boxes[others]))
     overlap[ours.labels[rows][:, None] != theirs.labels[others]] = 0
-    options = [
-        (-overlap[i, j], rows[i], others[j]) for i, j in np.argwhere(overlap >= _SAME_OBJECT)
-    ]
+    options = [(-overlap[i, j], rows[i], others[j]) for i, j in np.argwhere(overlap >= SAME_OBJECT)]
     return dict(sorted((close | _cheapest_first(options)).items()))
 
 

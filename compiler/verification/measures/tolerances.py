@@ -38,8 +38,13 @@ class Tolerances:
     """The share of detections that may be neither matched nor explained."""
     ap: float
     """The points of AP that may be lost."""
+    overlap: float = 0.7
+    """Below fp32, the least IoU of two boxes that match."""
+    is_mismatch_given: bool = False
+    """The user's own share is a hard limit. A default leaves room for chance."""
 
 
+_OVERLAP_BESIDE_OWN_PIXELS = 0.5
 _DEFAULTS = {
     "fp32": Tolerances(Distances(box=0.05, score=1e-4, mask=2e-3, keypoint=0.05), 0, 0.01),
     "fp16": Tolerances(Distances(box=2.0, score=0.02, mask=0.02, keypoint=2.0), 0.1, 0.3),
@@ -62,4 +67,6 @@ def tolerances_of(given: Verify, precision: str, coarseness: float = 1) -> Toler
         ),
         mismatch=usual.mismatch if given.mismatch_tolerance is None else given.mismatch_tolerance,
         ap=given.ap_tolerance or usual.ap,
+        overlap=_OVERLAP_BESIDE_OWN_PIXELS if given.box_tolerance else usual.overlap,
+        is_mismatch_given=given.mismatch_tolerance is not None,
     )

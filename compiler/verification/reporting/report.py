@@ -8,61 +8,22 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from detc.compiler.verification.measures.tolerances import Distances, unit
+from detc.compiler.verification.reporting.parts import (
+    Bound,
+    Confident,
+    Divergence,
+    Failure,
+    Fitting,
+    Padding,
+    Precision,
+    Saved,
+)
 
 if TYPE_CHECKING:
     from detc.compiler.verification.reporting.exhibits import Exhibits
 
 Verdict = Literal["verified", "failed", "inconclusive"]
 _SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Failure:
-    picture: str
-    problems: list[str]
-
-
-@dataclass(frozen=True)
-class Divergence:
-    """The first stage at which the two models part, and where the spec describes it."""
-
-    stage: str
-    evidence: str
-    place: str
-    line: str
-
-
-@dataclass
-class Padding:
-    """For any-size input: the reference on the shared canvas, against each picture alone."""
-
-    detections: int = 0
-    unchanged: int = 0
-
-
-@dataclass
-class Saved:
-    """How the reference, set up as the spec says, compares with the user's saved predictions."""
-
-    tolerances: Distances
-    detections: int = 0
-    matched: int = 0
-    worst: Distances = field(default_factory=Distances)
-
-
-@dataclass(frozen=True)
-class Precision:
-    """Average precision, in points of 100."""
-
-    reference: float
-    compiled: float
-
-
-@dataclass(frozen=True)
-class Bound:
-    used: int
-    allowed: int
-    suggested: int
 
 
 @dataclass
@@ -99,13 +60,21 @@ class Report:
     notes: list[str] = field(default_factory=list)
     reference: str = "the reference"
     """What the model was compared with."""
+    doubts: list[str] = field(default_factory=list)
+    """Why it is inconclusive."""
+    confident: Confident | None = None
+    fitting: Fitting | None = None
     _exhibits: Exhibits | None = field(default=None, repr=False, compare=False)
 
     @property
     def verdict(self) -> Verdict:
         if self.reasons:
             return "failed"
-        return "verified" if self.matched else "inconclusive"
+        return "verified" if self.matched and not self.doubts else "inconclusive"
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def __bool__(self) -> bool:
         return self.verdict == "verified"
@@ -125,7 +94,7 @@ class Report:
     def __str__(self) -> str:
         lines = [f"{self.verdict}: {headline(self)}"]
         lines += [f"  {line}" for line in (*_figures(self), *remarks(self))]
-        if self.reasons:
+        if not self:
             lines += _failures(self)
         return "\n".join(lines)
 
@@ -143,23 +112,44 @@ def round_up(value: float) -> float:
 
 
 def headline(report: Report) -> str:
-    where = f"in {count(report.pictures, 'picture')}, on {report.backend}, in {report.precision}"
+    if report.verdict == "inconclusive" and not report.detections:
+        return f"there were no detections to compare {_where(report)}"
+    return _leading_cause(report) or _matches(report)
+
+
+def _leading_cause(report: Report) -> str | None:
+    """Where the count of matches would belie the verdict."""
     if report.verdict == "inconclusive":
-        return f"there were no detections to compare {where}"
+        return next(iter(report.doubts), None)
+    count_tells = (
+        report.precision == "fp32" and report.mismatches and report.matched < report.detections
+    )
+    return None if count_tells else next(iter(report.reasons), None)
+
+
+def _where(report: Report) -> str:
+    return f"in {count(report.pictures, 'picture')}, on {report.backend}, in {report.precision}"
+
+
+def _matches(report: Report) -> str:
     theirs = f"{report.reference}'s {count(report.detections, 'detection')}"
-    text = f"{report.matched:,} of {theirs} match {where}"
+    text = f"{report.matched:,} of {theirs} match {_where(report)}"
     explained = report and report.matched < report.detections and not report.mismatches
     return f"{text}, and ties explain the rest" if explained else text
 
 
 def _figures(report: Report) -> Iterator[str]:
-    compared = report.verdict != "inconclusive"
+    compared = bool(report.reasons or report.matched)
     for name, worst in vars(report.worst).items():
         if compared and (worst or name in ("box", "score")):
             allowed = getattr(report.tolerances, name)
             yield f"largest {name} difference: {worst:.2g}{unit(name)} (tolerance {allowed:g})"
     for name, ap in report.ap.items():
-        yield f"{name} AP: {ap.compiled:.2f}, against {report.reference}'s {ap.reference:.2f}"
+        line = f"{name} AP: {ap.compiled:.2f}, against {report.reference}'s {ap.reference:.2f}"
+        as_they_are = (
+            f" on the same fitted pictures, and {ap.unfitted or 0:.2f} on them as they are"
+        )
+        yield line if ap.unfitted is None else line + as_they_are
     if report.detections:
         for key, bound in report.bounds.items():
             yield f"{key}: needed {bound.used} of {bound.allowed} (suggested: {bound.suggested})"
@@ -174,8 +164,13 @@ def _failures(report: Report) -> Iterator[str]:
 
 
 def remarks(report: Report) -> Iterator[str]:
-    if report.verdict == "inconclusive":
+    if report.verdict == "inconclusive" and not report.detections:
         yield "use pictures that show the model's objects, or lower `postprocess.threshold`"
+    elif headline(report) != _matches(report):
+        yield f"compared: {_matches(report)}"
+    if sure := report.confident:
+        matching = f"{sure.matched:,} of {sure.detections:,} match, {sure.lost:,} lost or invented"
+        yield f"confident detections, from a score of {sure.score:.2f}: {matching}"
     if report.mismatches and report.mismatch_tolerance:
         share = report.mismatches / max(1, report.detections)
         allowed = f"tolerance {report.mismatch_tolerance:.1%}"
@@ -183,15 +178,30 @@ def remarks(report: Report) -> Iterator[str]:
     yield from (f"tie: {cause} ({count(n, 'picture')})" for cause, n in report.ties.items())
     if saved := report.saved:
         yield f"saved predictions: {saved.matched:,} of {saved.detections:,} match the spec's model"
+        if saved.whole_pixels:
+            yield f"their boxes are in whole pixels, so may be {saved.tolerances.box:g} px off"
+    if fitting := report.fitting:
+        yield from _fitting(fitting, report.reference)
     if padding := report.padding:
         changed = f"{padding.detections - padding.unchanged} of {padding.detections}"
         yield f"padding: the canvas changes {changed} detections, against each picture alone"
     yield from (f"skipped {picture}" for picture in report.skipped)
     yield from (f"note: {note}" for note in report.notes)
-    yield from (f"cause: {reason}" for reason in report.reasons)
+    causes = report.reasons or report.doubts
+    yield from (f"cause: {cause}" for cause in causes if cause != headline(report))
     if found := report.divergence:
         yield f"first stage to differ: {found.stage}: {found.evidence}"
         yield f"  --> {found.place}: {found.line}"
     if report.would_pass:
         needed = ", ".join(f"{key} = {value:g}" for key, value in report.would_pass.items())
         yield f"to pass, the differences would need: {needed}"
+
+
+def _fitting(fitting: Fitting, reference: str) -> Iterator[str]:
+    yield f"fitting: {count(fitting.pictures, 'picture')} of another size, with `{fitting.fit}`"
+    yield (
+        f"against {reference} on each as it is, the model keeps {fitting.found:,} of "
+        f"{count(fitting.detections, 'detection')} ({fitting.confident_found:,} of "
+        f"{fitting.confident:,} confident ones), adds {fitting.added:,}, and moves a score by up "
+        f"to {fitting.score:.2g}"
+    )

@@ -33,22 +33,35 @@ class Replay:
         self._slack = Slack(tolerances.score, pixels)
 
     def explain(self, ours: Rows, tapped: Tensors) -> Findings:
-        findings, head, stage = Findings(), self._trace.head, self._trace.proposals
+        head, stage = self._trace.head, self._trace.proposals
+        findings, own = Findings(), self._own_choice(head, self._trace.rows)
+        if own.problems:
+            return own
         if stage is not None and taps.PROPOSAL_BOXES in tapped:
             findings, proposals = self.proposals(stage, tapped)
             if findings.problems:
                 return findings
             head = stage.head_on(proposals)
-        candidates = head.candidates(self._slack)
-        findings += self._judge(candidates, ours)[0]
+        findings += self.detections(ours, head)
         if not findings.problems and not findings.ties:
-            # Ours is the exact choice. An NMS that offsets boxes by class rounds them.
-            findings.ties += self._judge(candidates, self._trace.rows)[0].ties
+            findings.ties += own.ties  # ours is the exact choice
         return findings
+
+    def _own_choice(self, stage: Head | ProposalStage, rows: Rows) -> Findings:
+        """A tie needs two sound choices, and the reference's code may be other than it seems."""
+        candidates = stage.candidates(self._slack)
+        # An NMS that moves each group's boxes apart from the others' rounds them.
+        farthest = (candidates.groups.max(initial=0) + 1) * abs(candidates.rows.boxes).max(
+            initial=0
+        )
+        pixels = self._slack.pixels + 2 * float(np.spacing(np.float32(farthest)))
+        findings, _ = self._judge(candidates, rows, replace(self._slack, pixels=pixels))
+        breach = f"{self._reference_name}'s own result breaks its rules, so its code was changed"
+        return replace(findings, problems=[f"{breach}: {text}" for text in findings.problems])
 
     def detections(self, ours: Rows, head: Head) -> Findings:
         """Whether the reference could have chosen these rows, given those predictions."""
-        return self._judge(head.candidates(self._slack), ours)[0]
+        return self._judge(head.candidates(self._slack), ours, self._slack)[0]
 
     def proposals(self, stage: ProposalStage, tapped: Tensors) -> tuple[Findings, Array]:
         """Whether the reference could have made our proposals, and its own boxes for them."""
@@ -57,20 +70,26 @@ class Replay:
         scores = np.exp(-np.logaddexp(0, -logits[filled(logits)]))  # a sigmoid that cannot overflow
         candidates = stage.candidates(self._slack)
         ours = Rows(self._trace.placement.to_frame(boxes), scores)
-        findings, chosen = self._judge(candidates, ours)
+        findings, chosen = self._judge(candidates, ours, self._slack)
         if findings.problems:
-            return findings, stage.boxes
+            return findings, stage.chosen.boxes
         proposals = candidates.rows.boxes[chosen]
         ties = []
-        if _as_set(proposals) != _as_set(stage.boxes):
-            ties = findings.ties or [f"a proposal lies at {self._reference_name}'s IoU threshold"]
+        if _as_set(proposals) != _as_set(stage.chosen.boxes):
+            in_frame = self._trace.placement.to_frame(stage.chosen.boxes)
+            own = self._own_choice(stage, replace(stage.chosen, boxes=in_frame))
+            if own.problems:
+                return own, proposals
+            ties = findings.ties or own.ties
         edge = stage.levels(proposals) != stage.levels(boxes)
         if edge.any():
             proposals[edge] = boxes[edge]
             ties.append("a proposal lies on the edge of two pooler levels")
         return Findings(ties=ties), proposals
 
-    def _judge(self, candidates: Candidates, rows: Rows) -> tuple[Findings, list[int]]:
+    def _judge(
+        self, candidates: Candidates, rows: Rows, slack: Slack
+    ) -> tuple[Findings, list[int]]:
         """`rows` are in the frame's pixels. Also gives the candidates that they are."""
         boxes = self._trace.placement.to_frame(candidates.rows.boxes)
         in_frame = replace(candidates.rows, boxes=boxes)
@@ -80,7 +99,7 @@ class Replay:
         findings = Findings([self._unlike_any(rows, row, in_frame) for row in unknown])
         if findings.problems:
             return findings, chosen
-        for objection in objections(candidates, chosen, self._slack):
+        for objection in objections(candidates, chosen, slack):
             what = in_frame.describe(objection.row, self._names)
             verb = f"is kept against {objection.cause}" if objection.kept else "is missing"
             findings.problems.append(f"{what} {verb}")

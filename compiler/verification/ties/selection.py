@@ -104,7 +104,7 @@ def _nearest_cut(
         return "the order of two overlapping boxes"
     score = candidates.rows.scores[row]
     gaps = {
-        "the score threshold": score - candidates.threshold,
+        "the score threshold": (candidates.rows.scores - candidates.threshold)[row],
         "the `top` cut": score - candidates.first_out[row],
         "the IoU threshold": candidates.iou - reach.max(initial=-np.inf),
     }

@@ -20,8 +20,6 @@ from detc.compiler.program import Step
 from detc.compiler.program.networks import BoxCode, DenseHead
 from detc.compiler.spec.spec import Spec
 
-OWN_METHODS = ("forward", "postprocess_detections", "eager_outputs")
-
 
 class Dense(Family):
     attributes = (
@@ -31,6 +29,7 @@ class Dense(Family):
         Attribute("postprocess.limit.n", "detections_per_img"),
     )
     anchor_generator = "anchor_generator"
+    classifier = "head"
     fewest_candidates = 5120
     outputs: ClassVar[tuple[str, ...]] = ("cls_logits", "bbox_regression")
 

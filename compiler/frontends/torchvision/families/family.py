@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -18,18 +19,16 @@ from detc.compiler.spec.spec import Spec
 
 @dataclass(frozen=True)
 class StockPart:
-    """A part that steps stand in for, so that these methods of it must be torchvision's own."""
+    """A part that steps stand in for, so that it must behave as torchvision's own."""
 
     path: str
     kind: type
-    methods: tuple[str, ...]
+
+    def of(self, detector: nn.Module) -> Any:
+        return attrgetter(self.path)(detector) if self.path else detector
 
 
-TRANSFORM = StockPart(
-    "transform",
-    GeneralizedRCNNTransform,
-    ("forward", "normalize", "resize", "batch_images", "postprocess"),
-)
+TRANSFORM = StockPart("transform", GeneralizedRCNNTransform)
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,8 @@ class Family(ABC):
     attributes: ClassVar[tuple[Attribute, ...]]
     stock_parts: ClassVar[tuple[StockPart, ...]]
     anchor_generator: ClassVar[str]
+    classifier: ClassVar[str]
+    """The module that gives the class logits."""
     first_label: ClassVar[int]
     """1 where label 0 is the background."""
     fewest_candidates: ClassVar[int]
@@ -95,7 +96,10 @@ def offsets_of(coder: Any) -> Offsets:
 
 
 def threshold(spec: Spec) -> Threshold:
-    return Threshold(spec.at("postprocess.threshold"), spec.settings.postprocess.threshold.score)
+    score = spec.settings.postprocess.threshold.score
+    return Threshold(
+        spec.at("postprocess.threshold"), tuple(score) if isinstance(score, list) else score
+    )
 
 
 def nms_and_limit(spec: Spec, smallest_side: float | None = None) -> Iterator[Step]:
@@ -103,6 +107,7 @@ def nms_and_limit(spec: Spec, smallest_side: float | None = None) -> Iterator[St
     yield Nms(
         spec.at("postprocess.nms"),
         iou=filled(nms.iou),
+        agnostic=nms.agnostic,
         candidates=filled(nms.candidates),
         rounds=filled(nms.rounds),
         keep=limit,

@@ -5,7 +5,6 @@ from typing import Any
 from torchvision.models.detection import FCOS
 from torchvision.models.detection._utils import BoxLinearCoder
 
-from detc.compiler.frontends.torchvision.families.dense import OWN_METHODS
 from detc.compiler.frontends.torchvision.families.family import TRANSFORM, StockPart
 from detc.compiler.frontends.torchvision.families.retinanet import Retina
 from detc.compiler.program.networks import BoxCode, Distances
@@ -14,8 +13,8 @@ from detc.compiler.program.networks import BoxCode, Distances
 class Fcos(Retina):
     kind = FCOS
     stock_parts = (
-        StockPart("", FCOS, OWN_METHODS),
-        StockPart("box_coder", BoxLinearCoder, ("decode",)),
+        StockPart("", FCOS),
+        StockPart("box_coder", BoxLinearCoder),
         TRANSFORM,
     )
     outputs = (*Retina.outputs, "bbox_ctrness")

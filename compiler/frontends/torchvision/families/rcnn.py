@@ -33,8 +33,6 @@ from detc.compiler.program.postprocess import SoftmaxScores
 from detc.compiler.spec.spec import Spec
 
 _SMALLEST_SIDE = 1e-2
-_DECODING = ("decode", "decode_single")
-_PROPOSING = ("forward", "filter_proposals", "_get_top_n_idx", "pre_nms_top_n", "post_nms_top_n")
 
 
 class Rcnn(Family):
@@ -49,17 +47,18 @@ class Rcnn(Family):
         Attribute("postprocess.limit.n", "roi_heads.detections_per_img"),
     )
     stock_parts = (
-        StockPart("", GeneralizedRCNN, ("forward", "eager_outputs")),
-        StockPart("rpn", RegionProposalNetwork, _PROPOSING),
-        StockPart("rpn.box_coder", BoxCoder, _DECODING),
-        StockPart("roi_heads", RoIHeads, ("forward", "postprocess_detections", "has_mask")),
-        StockPart("roi_heads.box_coder", BoxCoder, _DECODING),
-        StockPart("roi_heads.box_roi_pool", MultiScaleRoIAlign, ("forward",)),
-        StockPart("roi_heads.mask_roi_pool", MultiScaleRoIAlign, ("forward",)),
-        StockPart("roi_heads.keypoint_roi_pool", MultiScaleRoIAlign, ("forward",)),
+        StockPart("", GeneralizedRCNN),
+        StockPart("rpn", RegionProposalNetwork),
+        StockPart("rpn.box_coder", BoxCoder),
+        StockPart("roi_heads", RoIHeads),
+        StockPart("roi_heads.box_coder", BoxCoder),
+        StockPart("roi_heads.box_roi_pool", MultiScaleRoIAlign),
+        StockPart("roi_heads.mask_roi_pool", MultiScaleRoIAlign),
+        StockPart("roi_heads.keypoint_roi_pool", MultiScaleRoIAlign),
         TRANSFORM,
     )
     anchor_generator = "rpn.anchor_generator"
+    classifier = "roi_heads.box_predictor"
     first_label = 1
     fewest_candidates = 2048
 

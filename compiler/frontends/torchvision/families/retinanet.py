@@ -6,7 +6,7 @@ from torchvision.models.detection import RetinaNet
 from torchvision.models.detection._utils import BoxCoder
 
 from detc.compiler.frontends.shared.defaults import filled
-from detc.compiler.frontends.torchvision.families.dense import OWN_METHODS, Dense
+from detc.compiler.frontends.torchvision.families.dense import Dense
 from detc.compiler.frontends.torchvision.families.family import (
     TRANSFORM,
     Measured,
@@ -21,8 +21,8 @@ from detc.compiler.spec.spec import Spec
 class Retina(Dense):
     kind = RetinaNet
     stock_parts = (
-        StockPart("", RetinaNet, OWN_METHODS),
-        StockPart("box_coder", BoxCoder, ("decode_single",)),
+        StockPart("", RetinaNet),
+        StockPart("box_coder", BoxCoder),
         TRANSFORM,
     )
     first_label = 0

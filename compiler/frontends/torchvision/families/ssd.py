@@ -7,7 +7,7 @@ from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.ssd import SSD
 
 from detc.compiler.frontends.shared.defaults import filled
-from detc.compiler.frontends.torchvision.families.dense import OWN_METHODS, Dense
+from detc.compiler.frontends.torchvision.families.dense import Dense
 from detc.compiler.frontends.torchvision.families.family import (
     TRANSFORM,
     Measured,
@@ -22,8 +22,8 @@ from detc.compiler.spec.spec import Spec
 class Ssd(Dense):
     kind = SSD
     stock_parts = (
-        StockPart("", SSD, OWN_METHODS),
-        StockPart("box_coder", BoxCoder, ("decode_single",)),
+        StockPart("", SSD),
+        StockPart("box_coder", BoxCoder),
         TRANSFORM,
     )
     first_label = 1

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 from torchvision import models
-from torchvision.models.detection import ssdlite
+from torchvision.models.detection import RetinaNet, ssdlite
+from torchvision.ops import Conv2dNormActivation
 
 from detc.compiler.frontends.torchvision.loading import identify
 from detc.compiler.frontends.torchvision.loading.checkpoint import Tensors
@@ -23,6 +24,7 @@ _ADAPTABLE = (
     "roi_heads.mask_predictor.mask_fcn_logits",
     "roi_heads.keypoint_predictor.kps_score_lowres",
 )
+_GROUPS = 32
 
 
 def untrained(architecture: str, classes: int | None) -> nn.Module:
@@ -39,6 +41,8 @@ def shaped_like(architecture: str, state: Tensors) -> nn.Module:
     is_ssdlite = architecture == "ssdlite320_mobilenet_v3_large"
     if is_ssdlite and classes and tail is not None and tail.shape[1] == 960:
         _widen_ssdlite(model, classes)
+    if isinstance(model, RetinaNet):
+        _norms_like(model, state)
     layers = dict(model.named_modules())
     for name in _ADAPTABLE:
         weight = state.get(f"{name}.weight")
@@ -68,6 +72,20 @@ def resize_layer(layer: nn.Module, leading: Sequence[int]) -> None:
     if layer.bias is not None:
         layer.bias = nn.Parameter(torch.empty(layer.out_channels))
     layer.reset_parameters()
+
+
+def _norms_like(model: Any, state: Tensors) -> None:
+    """Tutorials replace one of RetinaNet's two towers, with or without GroupNorm."""
+    for name in ("head.classification_head.conv", "head.regression_head.conv"):
+        is_normed = f"{name}.0.1.weight" in state
+        is_batch_norm = f"{name}.0.1.running_mean" in state
+        norm = nn.BatchNorm2d if is_batch_norm else partial(nn.GroupNorm, _GROUPS)
+        tower = model.get_submodule(name)
+        for index, block in enumerate(tower):
+            width = block[0].out_channels
+            tower[index] = Conv2dNormActivation(
+                width, width, norm_layer=norm if is_normed else None
+            )
 
 
 def _widen_ssdlite(model: Any, classes: int) -> None:

@@ -45,6 +45,11 @@ def read_checkpoint(path: Path, *, trust_pickle: bool = False) -> Checkpoint:
 
 
 def _load(path: Path) -> Any:
+    if path.suffix == ".distcp" or path.name == ".metadata" or (path / ".metadata").exists():
+        raise DetcError(
+            f"{path} is from torch.distributed.checkpoint. Make one file of its folder with "
+            "`python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pth`"
+        )
     head = files.read(path, 64)
     try:
         if head[8:9] == b"{":

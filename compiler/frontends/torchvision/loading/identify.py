@@ -28,8 +28,10 @@ def architecture(state: Tensors) -> str | None:
     if has("head.regression_head.bbox_ctrness"):
         return "fcos_resnet50_fpn"
     if has("head."):
-        normed = has("head.classification_head.conv.0.1.")
-        return "retinanet_resnet50_fpn_v2" if normed else "retinanet_resnet50_fpn"
+        # Either may have been given the other's head, but only v2 makes P6 from the body itself.
+        p6 = state.get("backbone.fpn.extra_blocks.p6.weight")
+        from_the_body = p6 is not None and p6.shape[1] == 2048
+        return "retinanet_resnet50_fpn_v2" if from_the_body else "retinanet_resnet50_fpn"
     if has("roi_heads.keypoint"):
         return "keypointrcnn_resnet50_fpn"
     family = "maskrcnn" if has("roi_heads.mask") else "fasterrcnn"

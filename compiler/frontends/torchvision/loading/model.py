@@ -11,8 +11,9 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.ops import FrozenBatchNorm2d
 
 from detc.compiler.common.errors import SpecError
-from detc.compiler.frontends.pytorch.factory import importable, run_factory
+from detc.compiler.frontends.pytorch.factory import run_factory
 from detc.compiler.frontends.shared.defaults import filled
+from detc.compiler.frontends.shared.user_code import importable
 from detc.compiler.frontends.torchvision.families import family_of
 from detc.compiler.frontends.torchvision.loading import builders, identify
 from detc.compiler.frontends.torchvision.loading.checkpoint import (
@@ -21,8 +22,15 @@ from detc.compiler.frontends.torchvision.loading.checkpoint import (
     UntrustedPickle,
     read_checkpoint,
 )
-from detc.compiler.frontends.torchvision.loading.state import Ambiguous, find_state, load_state
+from detc.compiler.frontends.torchvision.loading.state import (
+    Ambiguous,
+    find_state,
+    is_under,
+    load_around,
+    load_state,
+)
 from detc.compiler.frontends.torchvision.loading.unwrap import unwrap
+from detc.compiler.frontends.torchvision.own_code.held import Held
 from detc.compiler.spec import resources
 from detc.compiler.spec.resources import HubFile, NamedWeights, RandomWeights
 from detc.compiler.spec.rules import lacks
@@ -37,8 +45,7 @@ NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, FrozenBatchNorm2d)
 
 @dataclass(frozen=True)
 class Loaded:
-    model: Any
-    """Private to the compiler: never the user's own object."""
+    held: Held
     class_names: list[str] | None = None
     warnings: list[Diagnostic] = field(default_factory=list)
 
@@ -47,9 +54,9 @@ def load_model(spec: Spec, live: object | None = None) -> Loaded:
     announce("Loading the model")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        loaded = _from_spec(spec) if live is None else Loaded(_detector(spec, live, "model"))
-        _set_anchors(spec, loaded.model, refit=live is None and _is_random_builder(spec))
-    _set_norm_eps(spec, loaded.model)
+        loaded = _from_spec(spec) if live is None else _unwrapped(spec, live, "model")
+        _set_anchors(spec, loaded.held.detector, refit=live is None and _is_random_builder(spec))
+    _set_norm_eps(spec, loaded.held.detector)
     return loaded
 
 
@@ -64,19 +71,17 @@ def _from_spec(spec: Spec) -> Loaded:
     if isinstance(weights, Path | HubFile):
         return _from_checkpoint(spec, _read(spec, weights))
     if factory := resources.factory(spec):
-        return Loaded(_detector(spec, run_factory(spec, factory), "model.factory"))
+        return _unwrapped(spec, run_factory(spec, factory), "model.factory")
     model = builders.untrained(
         filled(spec.settings.model.architecture), resources.class_count(spec)
     )
     builders.with_channels(model, spec.settings.input.channels)
-    return Loaded(model.eval())
+    return Loaded(Held(model.eval()))
 
 
-def _detector(spec: Spec, module: object, key: str) -> nn.Module:
-    try:
-        return unwrap(module, spec.settings.input.channels)
-    except DetcError as error:
-        raise spec.at(key).error(str(error)) from None
+def _unwrapped(spec: Spec, loaded: object, key: str) -> Loaded:
+    held, warnings = unwrap(spec, loaded, spec.at(key))
+    return Loaded(held, warnings=warnings)
 
 
 def _published(spec: Spec, name: str) -> Loaded:
@@ -93,7 +98,7 @@ def _published(spec: Spec, name: str) -> Loaded:
         cached = Path(torch.hub.get_dir(), "checkpoints", known[name].url.rpartition("/")[2])
         hint = f"put a whole copy of {known[name].url} at {cached}"
         raise spec.at(_WEIGHTS).error(f"cannot get `{name}`: {first_line(error)}", hint) from error
-    return Loaded(model.eval(), list(known[name].meta["categories"]))
+    return Loaded(Held(model.eval()), list(known[name].meta["categories"]))
 
 
 def _read(spec: Spec, source: Path | HubFile) -> Checkpoint:
@@ -126,13 +131,14 @@ def _from_checkpoint(spec: Spec, checkpoint: Checkpoint) -> Loaded:
         if checkpoint.module is None:
             hint = "give `model` an `architecture` or a `factory`"
             raise spec.at(_WEIGHTS).error("the file holds weights, not a whole model", hint)
-        return Loaded(_detector(spec, checkpoint.module, _WEIGHTS))
-    state, warnings = _state(spec, checkpoint)
+        return _unwrapped(spec, checkpoint.module, _WEIGHTS)
+    state, key, warnings = _state(spec, checkpoint)
     if factory:
-        model = _detector(spec, run_factory(spec, factory), "model.factory")
+        held, _ = unwrap(spec, run_factory(spec, factory), spec.at("model.factory"))
+        load_around(held, checkpoint.tensors, key)
     else:
-        model = builders.shaped_like(filled(architecture), state).eval()
-    if misfit := load_state(model, state):
+        held = Held(builders.shaped_like(filled(architecture), state).eval())
+    if misfit := load_state(held.detector, state):
         message = f"the weights do not fit {architecture or 'the factory model'}: {misfit}"
         raise spec.at(_WEIGHTS).error(message, _likely(state, architecture))
     frozen = architecture in identify.ZERO_EPS and identify.has_frozen_norms(state)
@@ -140,11 +146,14 @@ def _from_checkpoint(spec: Spec, checkpoint: Checkpoint) -> Loaded:
         message = "these weights were fine-tuned with frozen BatchNorm, whose eps is not saved"
         hint = "add `norm_eps = 0` if training began from COCO_V1, or else `norm_eps = 1e-5`"
         warnings.append(spec.at(_WEIGHTS).warning(message, hint))
-    return Loaded(model, warnings=warnings)
+    return Loaded(held, warnings=warnings)
 
 
-def _state(spec: Spec, checkpoint: Checkpoint) -> tuple[Tensors, list[Diagnostic]]:
-    key = spec.settings.model.weights_key
+def _state(spec: Spec, checkpoint: Checkpoint) -> tuple[Tensors, str, list[Diagnostic]]:
+    """Also the key that it lies under."""
+    key, path = spec.settings.model.weights_key, spec.settings.model.detector
+    if key is None and path and is_under(checkpoint.tensors, path):
+        key = path
     try:
         state, (chosen, *others) = find_state(checkpoint.tensors, key)
     except Ambiguous as error:
@@ -153,9 +162,10 @@ def _state(spec: Spec, checkpoint: Checkpoint) -> tuple[Tensors, list[Diagnostic
     except DetcError as error:
         raise spec.at(_WEIGHTS).error(str(error)) from None
     if key is not None or not others:
-        return state, []
+        return state, chosen, []
     message = f'the file also holds averaged weights, and detc took those under "{chosen}"'
-    return state, [spec.at(_WEIGHTS).warning(message, f'`weights_key = "{others[0]}"` takes them')]
+    hint = f'`weights_key = "{others[0]}"` takes them'
+    return state, chosen, [spec.at(_WEIGHTS).warning(message, hint)]
 
 
 def _likely(state: Tensors, tried: str | None) -> str:

@@ -6,10 +6,11 @@ from torch import nn
 
 from detc.compiler.frontends.pytorch.weights import bare
 from detc.compiler.frontends.torchvision.loading.checkpoint import Tensors
+from detc.compiler.frontends.torchvision.own_code.held import Held
 from detc.runtime.errors import DetcError, first_line
 
 _HEAD = re.compile(r"(.*?)(?<![^.])(rpn\.head|head\.classification_head)\.")
-_AVERAGED = re.compile(r"(?<![a-z])(ema|swa|avg|averaged?|teacher)(?![a-z])", re.IGNORECASE)
+AVERAGED = re.compile(r"(?<![a-z])(ema|swa|avg|averaged?|teacher)(?![a-z])", re.IGNORECASE)
 
 
 class Ambiguous(DetcError):
@@ -26,7 +27,7 @@ def find_state(tensors: Tensors, key: str | None = None) -> tuple[Tensors, list[
     if key is not None:
         chosen = [found for found in keys if f"{found}.".startswith(bare(f"{key}."))]
     else:
-        chosen = [found for found in keys if not _AVERAGED.search(found)] or keys
+        chosen = [found for found in keys if not AVERAGED.search(found)] or keys
     if len(chosen) != 1:
         count = "more than one detector" if chosen else f"no detector under `{key}`"
         raise Ambiguous(f"the file holds {count}", keys)
@@ -41,6 +42,10 @@ def find_state(tensors: Tensors, key: str | None = None) -> tuple[Tensors, list[
     # At the top of a file, tensors such as a best score lie beside the weights.
     state = {name: t for name, t in state.items() if "." in name or name.startswith(parts)}
     return state, [chosen[0], *(other for other in keys if other != chosen[0])]
+
+
+def is_under(tensors: Tensors, path: str) -> bool:
+    return any(bare(name).startswith(bare(f"{path}.")) for name in tensors)
 
 
 def _backbone_keys(tensors: Tensors) -> list[str]:
@@ -75,3 +80,14 @@ def load_state(model: nn.Module, state: Tensors) -> str | None:
 
 def _more(names: list[str]) -> str:
     return f" (and {len(names) - 1} more)" if len(names) > 1 else ""
+
+
+def load_around(held: Held, tensors: Tensors, key: str) -> None:
+    """A wrapper's own tensors may change its answer. `key` is where the detector's lie."""
+    prefix = f"{key}.".removesuffix(bare(f"{held.path}."))
+    saved = {bare(name).removeprefix(prefix): tensor for name, tensor in tensors.items()}
+    for name, own in held.outer.state_dict().items():
+        theirs = saved.get(bare(name))
+        is_outside = held.path and not name.startswith(f"{held.path}.")
+        if is_outside and theirs is not None and theirs.shape == own.shape:
+            own.copy_(theirs)

@@ -1,93 +1,49 @@
-"""Finds the torchvision detector in a user's module, and refuses changes that detc cannot lower."""
+"""Finds the torchvision detector in a user's module."""
 
-import copy
-from collections.abc import Iterator
-from operator import attrgetter
-from typing import Any
-
-import torch
 from torch import nn
+from torchvision.models import detection
 
-from detc.compiler.frontends.torchvision.families import FAMILIES, family_of
-from detc.runtime.errors import DetcError
+from detc.compiler.common.errors import SpecError
+from detc.compiler.common.places import Place
+from detc.compiler.frontends.pytorch.modules import chosen_module, on_the_cpu
+from detc.compiler.frontends.torchvision.families import FAMILIES
+from detc.compiler.frontends.torchvision.loading.state import AVERAGED
+from detc.compiler.frontends.torchvision.own_code.held import Held
+from detc.compiler.spec.spec import Spec
+from detc.grammar.diagnostics import Diagnostic
 
-
-def unwrap(module: object, channels: int) -> nn.Module:
-    """A private copy of the detector, on the CPU, in float32 and in evaluation mode."""
-    if not isinstance(module, nn.Module):
-        raise DetcError(f"a model is a torch module, not a {type(module).__name__}")
-    if isinstance(module, torch.jit.ScriptModule):
-        raise DetcError("a TorchScript module hides its settings: pass the model before scripting")
-    kinds = tuple(family.kind for family in FAMILIES)
-    if not any(isinstance(inner, kinds) for inner in module.modules()):
-        name = type(module).__name__
-        raise DetcError(f"{name} is not a torchvision detector, and does not hold one")
-    # Containers that only distribute or compile a module hold state that does not copy.
-    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(
-        module, "_orig_mod"
-    ):
-        module = next(module.children())
-    module = copy.deepcopy(module).cpu().float().eval()
-    found = {name: inner for name, inner in module.named_modules() if isinstance(inner, kinds)}
-    if len(found) > 1:
-        raise DetcError(f"{type(module).__name__} holds several detectors: {', '.join(found)}")
-    (detector,) = found.values()
-    if changes := list(_changes(detector)):
-        raise DetcError(f"{', and '.join(changes)}: detc lowers torchvision's own, not this one")
-    if detector is not module and not _only_delegates(module, detector, channels):
-        raise DetcError(
-            f"{type(module).__name__}.forward does more than call its `{next(iter(found))}`, and "
-            "detc would leave that out: pass the detector itself, and put the rest in the spec"
-        )
-    return detector
+_KINDS = tuple(family.kind for family in FAMILIES)
+_NAMES = {name for name, value in vars(detection).items() if isinstance(value, type)}
 
 
-def _changes(detector: nn.Module) -> Iterator[str]:
-    for stock in family_of(detector).stock_parts:
-        path, kind = stock.path, stock.kind
-        part = attrgetter(path)(detector) if path else detector
-        if part is None:
-            continue
-        name = type(part).__name__
-        if not isinstance(part, kind):
-            yield f"`{path}` is a {name}, not a {kind.__name__}"
-            continue
-        for method in stock.methods:
-            if method in vars(part) or getattr(type(part), method) is not getattr(kind, method):
-                yield f"{name} overrides `{kind.__name__}.{method}`"
-        if isinstance(part, nn.Module) and (part._forward_hooks or part._forward_pre_hooks):
-            yield f"{name} has a hook on `forward`"
+def unwrap(spec: Spec, loaded: object, place: Place) -> tuple[Held, list[Diagnostic]]:
+    module = chosen_module(spec, loaded, place)
+    paths = [path for path, inner in module.named_modules() if isinstance(inner, _KINDS)]
+    if not paths:
+        raise _no_detector(module, place)
+    plain = [path for path in paths if not AVERAGED.search(path)] or paths
+    if len(plain) > 1:
+        message = f"{type(module).__name__} holds several detectors: {', '.join(paths)}"
+        raise place.error(message, f"choose one with {_choose(spec, plain[0])}")
+    held = Held(on_the_cpu(module, place), plain[0])
+    if averaged := [path for path in paths if path not in plain]:
+        message = f"the model also holds an averaged copy, and detc took `{held.path}`"
+        return held, [place.warning(message, f"{_choose(spec, averaged[0])} takes the copy")]
+    return held, []
 
 
-def _only_delegates(wrapper: nn.Module, detector: nn.Module, channels: int) -> bool:
-    """Whether pictures reach the detector, and its results the caller, untouched."""
-    if type(wrapper).forward is nn.Module.forward or _is_lightning_default(wrapper):
-        return True
-    picture = torch.rand(channels, 37, 53, generator=torch.Generator().manual_seed(0))
-    result = {
-        "boxes": torch.tensor([[0.25, 0.5, 0.75, 1.5], [0, 0, 53, 37], [0, 0, 53, 37]]),
-        "scores": torch.tensor([1.0, 0.5, 0.0]),
-        "labels": torch.tensor([2, 1, 0]),
-    }
-    calls: list[Any] = []
-
-    def stand_in(*arguments: Any, **keywords: Any) -> Any:
-        calls.append([*arguments, *keywords.values()][0])
-        return [copy.deepcopy(result)]
-
-    vars(detector)["forward"] = stand_in
-    try:
-        with torch.no_grad():
-            (returned,) = wrapper([picture.clone()])
-        (pictures,) = calls
-        torch.testing.assert_close([pictures[0], returned], [picture, result], rtol=0, atol=0)
-    except Exception:
-        return False
-    finally:
-        del vars(detector)["forward"]
-    return True
+def _choose(spec: Spec, path: str) -> str:
+    whole = ".".join(filter(None, (spec.settings.model.detector, path)))
+    return f'`detector = "{whole}"`'
 
 
-def _is_lightning_default(wrapper: nn.Module) -> bool:
-    """A LightningModule that defines no `forward` of its own only holds the model."""
-    return type(wrapper).forward.__qualname__ == "LightningModule.forward"
+def _no_detector(module: nn.Module, place: Place) -> SpecError:
+    hint = "say what its outputs mean in a `head` block"
+    for inner in module.modules():
+        if (name := type(inner).__name__) in _NAMES:
+            message = (
+                f"this {name} only shares a name with torchvision's: it is not derived from it"
+            )
+            return place.error(message, f"build torchvision's own class, or {hint}")
+    message = f"{type(module).__name__} is not a torchvision detector, and does not hold one"
+    return place.error(message, hint)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import clip_boxes_to_image
 
+from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.reference import Array, Candidates, Rows, Slack
 from detc.compiler.reference.candidates import near_the_cuts
 
@@ -27,20 +28,21 @@ def detection_candidates(
     slack: Slack,
     *,
     size: tuple[int, int],
-    only: list[int] | None,
+    selection: Selection,
     top: int | None = None,
     smallest_side: float = -np.inf,
 ) -> Candidates:
     """`owner` holds the thresholds. Each of the lists has a `top` cut of its own."""
     rows, last_in, first_out = near_the_cuts(lists, top, owner.score_thresh, slack)
     assert rows.labels is not None
-    wanted = np.isin(rows.labels, only or rows.labels)
+    wanted = np.isin(rows.labels, selection.only or rows.labels)
+    labels, thresholds = rows.labels[wanted], selection.thresholds
     return Candidates(
-        rows=Rows(clipped(rows.boxes[wanted], size), rows.scores[wanted], rows.labels[wanted]),
-        groups=rows.labels[wanted],
+        rows=Rows(clipped(rows.boxes[wanted], size), rows.scores[wanted], labels),
+        groups=np.zeros_like(labels) if selection.agnostic else labels,
         last_in=last_in[wanted],
         first_out=first_out[wanted],
-        threshold=owner.score_thresh,
+        threshold=np.array(thresholds)[labels] if thresholds else owner.score_thresh,
         smallest_side=smallest_side,
         iou=owner.nms_thresh,
         limit=owner.detections_per_img,

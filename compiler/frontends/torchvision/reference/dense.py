@@ -11,6 +11,7 @@ from torchvision.models.detection.ssd import SSD
 
 from detc.compiler.frontends.torchvision.reference.candidates import as_rows, detection_candidates
 from detc.compiler.frontends.torchvision.reference.recording import Seen
+from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.reference import Array, Candidates, Rows, Slack
 
 
@@ -18,7 +19,7 @@ from detc.compiler.reference import Array, Candidates, Rows, Slack
 class DenseHead:
     model: Any
     seen: Seen
-    only: list[int] | None
+    selection: Selection
 
     def outputs(self) -> dict[str, Array]:
         return {name: tensor[0].numpy() for name, tensor in self.seen.head.items()}
@@ -27,7 +28,9 @@ class DenseHead:
         model, size = self.model, self.seen.resized
         lists = self._by_class() if isinstance(model, SSD) else self._by_level(slack)
         top = model.topk_candidates
-        return detection_candidates(model, lists, slack, size=size, only=self.only, top=top)
+        return detection_candidates(
+            model, lists, slack, size=size, selection=self.selection, top=top
+        )
 
     def _boxes(self) -> Tensor:
         model, features = self.model, list(self.seen.features.values())

@@ -1,77 +1,93 @@
 """Runs the detector on one picture, and keeps what its stages gave."""
 
-import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torchvision.models.detection.generalized_rcnn import GeneralizedRCNN
 from torchvision.ops import MultiScaleRoIAlign
 
+from detc.compiler.frontends.shared.geometry import cropped
+from detc.compiler.frontends.torchvision.own_code.held import CannotCall, Held
+from detc.compiler.frontends.torchvision.own_code.twin import Twins
 from detc.compiler.frontends.torchvision.reference import dense, rcnn, settings
+from detc.compiler.frontends.torchvision.reference.answers import Answer, departure
 from detc.compiler.frontends.torchvision.reference.recording import recording
+from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.program import Size
 from detc.compiler.reference import Placement, Rows, Trace
 from detc.compiler.spec.spec import Spec
+from detc.runtime.errors import first_line
 from detc.runtime.pictures import Pixels
 
 
 class TorchvisionReference:
+    """The stages are read from the twin. Where the user's own object differs, the trace says so."""
+
     name = "torchvision"
 
-    def __init__(
-        self, written: Spec, detector: nn.Module, canvas: Size, only: list[int] | None
-    ) -> None:
-        self.detector = detector
-        self._written, self._canvas, self._only = written.settings, canvas, only
+    def __init__(self, written: Spec, twins: Twins, canvas: Size, selection: Selection) -> None:
+        self.detector = twins.stock
+        self._written, self._twins = written.settings, twins
+        self._canvas, self._selection = canvas, selection
+        self._pairs: dict[bool, tuple[Any, Held | None]] = {}
 
-    @cached_property
-    def model(self) -> Any:
-        model = self._configured()
-        if self._written.preprocess.pad.height or self._written.input.max_height:
-            settings.pad_to(model.transform, self._canvas)
-        return model
+    def configured(self, held: Held, *, alone: bool = False) -> Held:
+        """A copy, with what the spec changes set on it."""
+        held, written = held.copy(), self._written
+        settings.apply(written, held.detector, self._selection)
+        if not alone and (written.preprocess.pad.height or written.input.max_height):
+            settings.pad_to(held.detector.transform, self._canvas)
+        return held
 
-    @cached_property
-    def _model_alone(self) -> Any:
-        return self._configured()
+    def _pair(self, *, alone: bool) -> tuple[Any, Held | None]:
+        """The twin, and the user's own object if that is another."""
+        if alone not in self._pairs:
+            own = self.configured(self._twins.own, alone=alone) if self._twins.changes else None
+            self._pairs[alone] = self.configured(Held(self.detector), alone=alone).detector, own
+        model, own = self._pairs[alone]
+        if alone:
+            _forget_scales(model, *([own.detector] if own else []))
+        return model, own
 
-    def _configured(self) -> Any:
-        model = copy.deepcopy(self.detector)
-        settings.apply(self._written, model, self._only)
-        return model
-
-    def run(self, pixels: Pixels, *, alone: bool = False) -> Trace:
-        model = _with_scales_forgotten(self._model_alone) if alone else self.model
-        crop = self._written.preprocess.crop
-        top, left = crop.top or 0, crop.left or 0
-        source = pixels[top:, left:][: crop.height, : crop.width]
+    def run(
+        self, pixels: Pixels, *, alone: bool = False, zoom: tuple[float, float] = (1, 1)
+    ) -> Trace:
+        model, own = self._pair(alone=alone)
+        source, origin = cropped(pixels, self._written.preprocess.crop, zoom)
         picture = torch.tensor(np.ascontiguousarray(source)).permute(2, 0, 1)
         picture = picture / 255 if picture.dtype == torch.uint8 else picture
-        with torch.no_grad(), recording(model) as seen:
+        with torch.no_grad(), self._twins.unpatched(), recording(model, paste=bool(own)) as seen:
             (result,) = model([picture])
+        departed = departure_of(own, picture, result) if own else None
         found = {name: tensor.numpy() for name, tensor in result.items()}
-        origin = np.array([left, top], np.float32)
         placement = Placement(pixels.shape[:2], source.shape[:2], origin, seen.resized)
         rows = Rows(found["boxes"] + np.tile(origin, 2), found["scores"], found["labels"])
         features = {name: tensor[0].numpy() for name, tensor in seen.features.items()}
         early = (rows, placement, seen.images.tensors[0].numpy(), features)
         if not isinstance(model, GeneralizedRCNN):
-            return Trace(*early, dense.DenseHead(model, seen, self._only))
+            return Trace(*early, dense.DenseHead(model, seen, self._selection), departure=departed)
         return Trace(
             *early,
-            head=rcnn.BoxHead(model.roi_heads, seen, seen.proposals, seen.head, self._only),
-            proposals=rcnn.Proposals(model, seen, self._only),
+            head=rcnn.BoxHead(model.roi_heads, seen, seen.proposals, seen.head, self._selection),
+            proposals=rcnn.Proposals(model, seen, self._selection),
             masks=rcnn.masks(model.roi_heads, seen, placement),
             keypoints=rcnn.keypoints(model.roi_heads, seen, found, origin),
+            departure=departed,
         )
 
 
-def _with_scales_forgotten(model: nn.Module) -> nn.Module:
+def departure_of(own: Held, picture: Tensor, stock: Answer) -> str | None:
+    try:
+        return departure(own(picture), stock)
+    except CannotCall as error:
+        cause = error.__cause__ or error
+        return f"on a picture it raises {type(cause).__name__}: {first_line(cause)}"
+
+
+def _forget_scales(*models: nn.Module) -> None:
     """A pooler infers them from its first picture, and each picture is to be the first."""
-    for module in model.modules():
+    for module in (module for model in models for module in model.modules()):
         if isinstance(module, MultiScaleRoIAlign):
             module.scales = None
-    return model

@@ -16,6 +16,7 @@ from detc.compiler.frontends.torchvision.reference.candidates import (
     detection_candidates,
 )
 from detc.compiler.frontends.torchvision.reference.recording import Seen
+from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.reference import Array, Candidates, Placement, Rows, Slack
 from detc.compiler.reference.candidates import near_the_cuts
 
@@ -38,7 +39,7 @@ class BoxHead:
     seen: Seen
     proposals: Tensor
     predictions: tuple[Tensor, Tensor]
-    only: list[int] | None
+    selection: Selection
 
     def outputs(self) -> dict[str, Array]:
         logits, offsets = self.predictions
@@ -55,7 +56,7 @@ class BoxHead:
             [as_rows(*foreground)],
             slack,
             size=self.seen.resized,
-            only=self.only,
+            selection=self.selection,
             smallest_side=_SMALLEST_DETECTION,
         )
 
@@ -64,11 +65,11 @@ class BoxHead:
 class Proposals:
     model: Any
     seen: Seen
-    only: list[int] | None
+    selection: Selection
 
     @property
-    def boxes(self) -> Array:
-        return np.asarray(self.seen.proposals)
+    def chosen(self) -> Rows:
+        return Rows(self.seen.proposals.numpy(), self.seen.proposal_scores.numpy())
 
     def candidates(self, slack: Slack) -> Candidates:
         rpn = self.model.rpn
@@ -107,7 +108,7 @@ class Proposals:
     def head_on(self, boxes: Array) -> BoxHead:
         heads = self.model.roi_heads
         predictions = heads.box_predictor(heads.box_head(torch.from_numpy(self.pooled(boxes))))
-        return BoxHead(heads, self.seen, torch.from_numpy(boxes), predictions, self.only)
+        return BoxHead(heads, self.seen, torch.from_numpy(boxes), predictions, self.selection)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ class Seen:
     features: dict[str, Tensor] = field(default_factory=dict)
     rpn_head: Any = None
     proposals: Any = None
+    proposal_scores: Any = None
     head: Any = None
     box_masks: Tensor | None = None
 
@@ -25,7 +26,7 @@ class Seen:
 
 
 @contextmanager
-def recording(model: Any) -> Iterator[Seen]:
+def recording(model: Any, *, paste: bool) -> Iterator[Seen]:
     seen = Seen()
 
     def keep_images(module: object, inputs: object, outputs: Any) -> None:
@@ -43,8 +44,8 @@ def recording(model: Any) -> Iterator[Seen]:
     def keep_boxes_and_masks(module: object, inputs: Any, outputs: Any) -> None:
         (seen.proposals,) = inputs[1]
         (result,), _ = outputs
-        # Pasting is checked at our own boxes, so torchvision is spared it here.
-        seen.box_masks = result.pop("masks", None)
+        # Pasting is checked at our own boxes, so torchvision can often be spared it.
+        seen.box_masks = result.get("masks") if paste else result.pop("masks", None)
 
     hooks = [(model.transform, keep_images), (model.backbone, keep_features)]
     if isinstance(model, GeneralizedRCNN):
@@ -54,6 +55,25 @@ def recording(model: Any) -> Iterator[Seen]:
     else:
         hooks.append((model.head, keep_head))
     with ExitStack() as stack:
+        if isinstance(model, GeneralizedRCNN):
+            stack.enter_context(_keeping_proposal_scores(model.rpn, seen))
         for module, hook in hooks:
             stack.enter_context(module.register_forward_hook(hook))
         yield seen
+
+
+@contextmanager
+def _keeping_proposal_scores(rpn: Any, seen: Seen) -> Iterator[None]:
+    """Its `forward` drops them, so no hook can see them."""
+    filter_proposals = rpn.filter_proposals
+
+    def keeping(*arguments: Any) -> Any:
+        boxes, scores = filter_proposals(*arguments)
+        (seen.proposal_scores,) = scores
+        return boxes, scores
+
+    rpn.filter_proposals = keeping
+    try:
+        yield
+    finally:
+        del rpn.filter_proposals

@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from detc.compiler.frontends.torchvision.families import family_of
+from detc.compiler.frontends.torchvision.own_code.twin import unresized
+from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.program import Size
 from detc.compiler.spec.entries import flatten
 from detc.compiler.spec.schema import Preprocess, Settings
 from detc.compiler.spec.vocabulary import OFF
 
 
-def apply(written: Settings, model: Any, only: list[int] | None) -> None:
+def apply(written: Settings, model: Any, selection: Selection) -> None:
     _configure_transform(written.preprocess, model.transform)
     given = flatten(written)
     for attribute in family_of(model).attributes:
@@ -25,8 +27,7 @@ def apply(written: Settings, model: Any, only: list[int] | None) -> None:
         heads.mask_roi_pool = None
     if written.postprocess.keypoints.off:
         heads.keypoint_roi_pool = None
-    if only is not None:
-        _keep_only(heads, torch.tensor(only))
+    selection.impose(heads)
 
 
 def pad_to(transform: Any, canvas: Size) -> None:
@@ -43,34 +44,26 @@ def pad_to(transform: Any, canvas: Size) -> None:
 def _configure_transform(steps: Preprocess, transform: Any) -> None:
     if steps.normalize.off:
         transform.image_mean, transform.image_std = [0.0], [1.0]
-    transform.image_mean = steps.normalize.mean or transform.image_mean
-    transform.image_std = steps.normalize.std or transform.image_std
+    for name, values in steps.normalize.statistics.items():
+        setattr(transform, f"image_{name}", values)
     if steps.resize.off:
-        transform.resize = lambda image, target=None: (image, target)
+        transform.resize = unresized
     elif steps.resize.height:
+        _resize_again(transform)
         transform.fixed_size = (steps.resize.width, steps.resize.height)
     elif steps.resize.min or steps.resize.max:
+        _resize_again(transform)
         transform.fixed_size = None
-        transform.min_size = (steps.resize.min or transform.min_size[-1],)
-        transform.max_size = steps.resize.max or transform.max_size
+        if steps.resize.min:
+            transform.min_size = (steps.resize.min,)
+        if steps.resize.max:
+            transform.max_size = steps.resize.max
     if steps.pad.off:
         transform.size_divisible = 1
     elif steps.pad.multiple:
         transform.size_divisible = steps.pad.multiple
 
 
-def _keep_only(owner: Any, labels: Tensor) -> None:
-    """Lifts torchvision's limit, drops the other classes, and applies the limit again."""
-    postprocess, limit = owner.postprocess_detections, owner.detections_per_img
-
-    def filtered(*arguments: Any) -> Any:
-        owner.detections_per_img = None
-        found = postprocess(*arguments)
-        owner.detections_per_img = limit
-        if isinstance(found, tuple):  # an R-CNN's boxes, scores and labels, each by picture
-            rows = torch.isin(found[2][0], labels)
-            return tuple([part[0][rows][:limit]] for part in found)
-        rows = torch.isin(found[0]["labels"], labels)
-        return [{name: part[rows][:limit] for name, part in found[0].items()}]
-
-    owner.postprocess_detections = filtered
+def _resize_again(transform: Any) -> None:
+    if vars(transform).get("resize") is unresized:
+        del transform.resize

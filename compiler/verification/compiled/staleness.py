@@ -1,0 +1,85 @@
+"""How a compiled model differs from what its spec would give today. Pictures may not show it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from detc.compiler.frontends.interface import Translation
+from detc.compiler.program.preprocess import Crop
+from detc.compiler.spec.entries import flatten
+from detc.compiler.spec.portable import portable
+from detc.compiler.spec.reading import parse_stored
+from detc.compiler.spec.schema import Settings
+from detc.compiler.spec.writing import write_value
+from detc.compiler.targets.catalog import release
+from detc.runtime.metadata import Metadata, Region
+
+_GRAPH_KEYS = (
+    *("model.arguments", "model.norm_eps", "model.roi_samples", "model.anchors."),
+    *("preprocess.normalize.", "preprocess.resize.", "preprocess.pad."),
+    *("proposals.", "postprocess.", "export.opset", "export.forbid", "export.calibration"),
+)
+# The contract holds the model to these, and `only(off)` is the same as no classes.
+_HELD_ELSEWHERE = ("postprocess.masks.", "postprocess.keypoints.", "postprocess.only.off")
+# A trait says what such a key came to, whether or not it was written.
+_KEYS_OF_TRAITS = {
+    "norm_eps": "model.norm_eps",
+    "anchors": "model.anchors.",
+    "calibration pictures": "export.calibration",
+}
+_LONGEST_SHOWN = 40
+
+
+def differences(wanted: Translation, model: Metadata) -> list[str]:
+    return [
+        *_in_the_model(wanted, model),
+        *_in_the_program(wanted, model),
+        *_in_the_settings(wanted, model),
+    ]
+
+
+def _in_the_model(wanted: Translation, model: Metadata) -> Iterator[str]:
+    if wanted.weights_sha256 != model.weights_sha256:
+        yield "other weights"
+    for name, ours in wanted.all_traits().items():
+        if (theirs := model.traits.get(name, ours)) != ours:
+            is_digest = max(len(ours), len(theirs)) > _LONGEST_SHOWN
+            yield f"other {name}" if is_digest else f"`{name}` = {theirs}, not {ours}"
+
+
+def _in_the_program(wanted: Translation, model: Metadata) -> Iterator[str]:
+    export, crop = wanted.program.export, wanted.program.find(Crop)
+    theirs = f"{model.target} {model.target_version or ''}".strip()
+    if theirs != (ours := str(release(export.target, export.version))):
+        yield f"`export.target` = {theirs}, not {ours}"
+    if model.crop != (region := crop and crop.region):
+        yield f"`preprocess.crop` = {_crop(model.crop)}, not {_crop(region)}"
+
+
+def _crop(region: Region | None) -> str:
+    return "off" if region is None else f"({', '.join(f'{k} = {v}' for k, v in region)})"
+
+
+def _in_the_settings(wanted: Translation, model: Metadata) -> Iterator[str]:
+    names = wanted.program.class_names
+    ours = _comparable(portable(wanted.spec.settings, names), names)
+    theirs = _comparable(parse_stored(model.spec), names)
+    known = tuple(key for trait, key in _KEYS_OF_TRAITS.items() if trait in model.traits)
+    for key in ours:
+        matters = key.startswith(_GRAPH_KEYS) and not key.startswith((*_HELD_ELSEWHERE, *known))
+        if matters and ours[key] != theirs[key]:
+            yield f"`{key}` = {_text(key, theirs[key])}, not {_text(key, ours[key])}"
+
+
+def _comparable(settings: Settings, names: Sequence[str]) -> dict[str, Any]:
+    """Two ways to write one thing become one."""
+    only, export = settings.postprocess.only.classes, settings.export
+    labels = only and [n for n, name in enumerate(names) if n in only or name in only]
+    return flatten(settings, with_defaults=True) | {
+        "postprocess.only.classes": labels,
+        "export.forbid": sorted(set(export.forbid)),
+        "export.calibration": export.calibration if export.precision == "int8" else None,
+    }
+
+
+def _text(key: str, value: Any) -> str:
+    return "nothing" if value is None else " ".join(write_value(key, value).split())

@@ -1,0 +1,38 @@
+"""What fitting costs: the compiled model's results, against the model on each picture as it is."""
+
+from detc.compiler.program import Program
+from detc.compiler.program.preprocess import Resize
+from detc.compiler.reference import Reference, Rows, Trace
+from detc.compiler.verification.measures.confidence import confident
+from detc.compiler.verification.measures.matching import match_loosely
+from detc.compiler.verification.reporting.parts import Fitting
+from detc.runtime.detections import Detections
+from detc.runtime.inputs import Fitted
+from detc.runtime.pictures import Pixels
+
+# A model that does not resize would need memory by the picture's size, not by the spec's.
+_MOST_UNRESIZED_PIXELS = 1 << 23
+
+
+def as_it_is(
+    program: Program, reference: Reference, pixels: Pixels, fitted: Fitted
+) -> Trace | None:
+    """None if the picture is too large for that."""
+    (height, width), content = fitted.original, fitted.content
+    if program.the(Resize).rule is None and height * width > _MOST_UNRESIZED_PIXELS:
+        return None
+    return reference.run(pixels, alone=True, zoom=(height / content[0], width / content[1]))
+
+
+def add_picture(fitting: Fitting, ours: Detections, theirs: Rows) -> None:
+    """Both are in the picture's own pixels."""
+    rows = Rows(ours.boxes, ours.scores, ours.labels)
+    pairs = match_loosely(rows, theirs, {})
+    is_confident = confident(theirs.scores)
+    fitting.detections += len(theirs)
+    fitting.found += len(pairs)
+    fitting.confident += int(is_confident.sum())
+    fitting.confident_found += int(is_confident[list(pairs.values())].sum())
+    fitting.added += len(rows) - len(pairs)
+    for row, other in pairs.items():
+        fitting.score = max(fitting.score, abs(float(rows.scores[row] - theirs.scores[other])))

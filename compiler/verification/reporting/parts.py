@@ -1,0 +1,84 @@
+"""The records that a report is made of. Their fields are keys of its JSON."""
+
+from dataclasses import dataclass, field
+
+from detc.compiler.verification.measures.tolerances import Distances
+
+
+@dataclass(frozen=True)
+class Failure:
+    picture: str
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first stage at which the two models part, and where the spec describes it."""
+
+    stage: str
+    evidence: str
+    place: str
+    line: str
+
+
+@dataclass
+class Padding:
+    """For any-size input: the reference on the shared canvas, against each picture alone."""
+
+    detections: int = 0
+    unchanged: int = 0
+
+
+@dataclass
+class Fitting:
+    """The compiled model on pictures that were fitted, against the reference on each as it is."""
+
+    fit: str
+    pictures: int = 0
+    detections: int = 0
+    found: int = 0
+    """How many of those the compiled model has too, with an IoU of at least 0.5."""
+    confident: int = 0
+    confident_found: int = 0
+    added: int = 0
+    score: float = 0.0
+    """The largest change."""
+
+
+@dataclass
+class Confident:
+    """Below fp32: the detections that score at least half of the best, on either side."""
+
+    score: float
+    detections: int
+    matched: int
+    lost: int
+    """Those with no counterpart of their class that overlaps them."""
+
+
+@dataclass
+class Saved:
+    """How the reference, set up as the spec says, compares with the user's saved predictions."""
+
+    tolerances: Distances
+    detections: int = 0
+    matched: int = 0
+    worst: Distances = field(default_factory=Distances)
+    whole_pixels: bool = False
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Average precision, in points of 100."""
+
+    reference: float
+    compiled: float
+    unfitted: float | None = None
+    """The reference's on the pictures as they are, if any was fitted."""
+
+
+@dataclass(frozen=True)
+class Bound:
+    used: int
+    allowed: int
+    suggested: int
