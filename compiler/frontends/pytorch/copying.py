@@ -15,7 +15,8 @@ def private_copy(module: M) -> M:
     memo: dict[int, Any] = {id(tensor): tensor.detach().clone() for tensor in _derived(module)}
     copied = copy.deepcopy(module, memo)
     for layer in copied.modules():
-        for functions in (vars(layer), layer._forward_hooks, layer._forward_pre_hooks):
+        tables: list[dict[Any, Any]] = [vars(layer), layer._forward_hooks, layer._forward_pre_hooks]
+        for functions in tables:
             for name, function in list(functions.items()):
                 if isinstance(function, FunctionType | MethodType):
                     functions[name] = _rebound(function, memo)

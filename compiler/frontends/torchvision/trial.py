@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 from torch.nn.functional import interpolate
 
 from detc.compiler.frontends.shared.defaults import filled
@@ -94,7 +95,7 @@ def _pictures(program: Program) -> Iterator[Tensor]:
         yield torch.cat([interpolate(coarse, size, mode="bilinear") for coarse in noise]).mean(0)
 
 
-def _spreading_scores(detector: Any, passing: int) -> torch.utils.hooks.RemovableHandle:
+def _spreading_scores(detector: Any, passing: int) -> RemovableHandle:
     """A trained model finds nothing in noise, so its logits are stretched until some pass."""
     family = family_of(detector)
     threshold = max(getattr(detector, "roi_heads", detector).score_thresh, _FAINTEST_SCORE)
@@ -105,9 +106,8 @@ def _spreading_scores(detector: Any, passing: int) -> torch.utils.hooks.Removabl
             return outputs | {"cls_logits": spread(outputs["cls_logits"])}
         return spread(outputs[0]), *outputs[1:]
 
-    handle: torch.utils.hooks.RemovableHandle
-    handle = detector.get_submodule(family.classifier).register_forward_hook(hook)
-    return handle
+    classifier: nn.Module = detector.get_submodule(family.classifier)
+    return classifier.register_forward_hook(hook)
 
 
 def _spread(logits: Tensor, *, passing: int, threshold: float, first: int) -> Tensor:

@@ -26,6 +26,8 @@ Detail = Callable[[int, int], dict[str, float]]
 """How far the masks and keypoints of one of our rows are from those of one of theirs."""
 
 _SAME_CANDIDATE = 0.9
+# A tolerance in pixels would otherwise excuse any overlap of small boxes.
+_NEAR_THE_CUT = 0.1
 # A sliver of a box overlaps nothing, so within this many pixels its overlap does not count.
 _NEGLIGIBLE = 1.0
 
@@ -111,7 +113,7 @@ class Agreement:
         competes = nms.agnostic | (rival.labels == own.label(row))
         # Only a box that both sides have: any other may be this very row, displaced.
         better = rival.boxes[shared & competes & (rival.scores >= lowered)]
-        reach = iou_slack(box, better, Slack(0, self.tolerances.box / 5))
+        reach = iou_slack(box, better, Slack(0, self.tolerances.box / 5)).clip(max=_NEAR_THE_CUT)
         if (abs(iou(box, better) - nms.iou) <= reach).any():
             return "the IoU threshold"
         return None

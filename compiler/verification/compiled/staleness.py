@@ -51,7 +51,7 @@ def _in_the_program(wanted: Translation, model: Metadata) -> Iterator[str]:
     theirs = f"{model.target} {model.target_version or ''}".strip()
     if theirs != (ours := str(release(export.target, export.version))):
         yield f"`export.target` = {theirs}, not {ours}"
-    if model.crop != (region := crop and crop.region):
+    if model.crop != (region := None if crop is None else crop.region):
         yield f"`preprocess.crop` = {_crop(model.crop)}, not {_crop(region)}"
 
 

@@ -6,6 +6,8 @@ from detc.compiler.reference import NO_SLACK, Array, Candidates, Trace
 from detc.compiler.verification.measures.matching import iou, survivors
 
 _ROWS_AT_ONCE = 256
+# Comparing rows takes their square, and where all scores tie there can be millions.
+_MOST_RIVALS = 2048
 
 
 def bounds_used(trace: Trace) -> dict[str, int]:
@@ -29,7 +31,9 @@ def _needs(candidates: Candidates) -> tuple[int, int]:
         passing &= scores >= scores[kept[-1]]
         rows = rows[passing[rows]]
     by_group = (rows[groups[rows] == group] for group in np.unique(groups[rows]))
-    rounds = max((_rounds(boxes[own], candidates.iou) for own in by_group), default=1)
+    rounds = max(
+        (_rounds(boxes[own[:_MOST_RIVALS]], candidates.iou) for own in by_group), default=1
+    )
     return int(passing.sum()), rounds
 
 

@@ -19,6 +19,7 @@ FEWEST = 5
 """Confident matches, below which nothing can be told."""
 _FAULT, _DOUBT = 1e-3, 0.02
 _STEPS_PER_LOGIT, _LARGEST_LOGIT = 16, 18
+_LOST = "have no counterpart"
 
 Counts = Counter[Outcome]
 
@@ -88,20 +89,21 @@ class Gradebook:
             best = best + by_score[score]
             groups.append((f"detections that score from {score:.3g}", best))
         for index, (group, counts) in enumerate(groups):
-            total, gone = counts.total(), counts[Outcome.LOST]
-            yield Excess(group, "have no counterpart", gone, total, lost, index == 0)
-            yield Excess(
-                group, "differ", gone + counts[Outcome.MOVED], total, differing, index == 0
-            )
+            gone, total, is_whole = counts[Outcome.LOST], _judged(counts), index == 0
+            yield Excess(group, _LOST, gone, total, lost, is_whole)
+            yield Excess(group, "differ", gone + counts[Outcome.MOVED], total, differing, is_whole)
         for label, counts in by_label.items():
             group = f"confident `{names[label]}` detections"
-            yield Excess(
-                group, "have no counterpart", counts[Outcome.LOST], counts.total(), differing, False
-            )
+            yield Excess(group, _LOST, counts[Outcome.LOST], _judged(counts), differing, False)
 
     def _confident(self) -> dict[tuple[float, int], Counts]:
         lowest = self.lowest_confident
         return {key: counts for key, counts in self._counts.items() if key[0] >= lowest}
+
+
+def _judged(counts: Counts) -> int:
+    """A tie is evidence for neither side."""
+    return counts.total() - counts[Outcome.TIED]
 
 
 def _coarsened(score: float) -> float:

@@ -49,7 +49,7 @@ def test_verify_exits_with_its_verdict(here):
     assert "inconclusive" in detc(*given, "--images", here, status=3).out
     for other in ("input.batch=2", "export.precision=fp16", "model.classes=[a,b,c,d]"):
         assert "another spec" in detc(*given, "--set", other, status=2).err
-    assert "other settings: limit(40)" in detc(*given, "--set", "postprocess.limit=41").out
+    assert "limit.n` = 40, not 41" in detc(*given, "--set", "postprocess.limit=41", status=1).out
     (here / "blank.png").write_text("no")
     assert "could be read" in detc(*given, "--images", here, status=2).err
 

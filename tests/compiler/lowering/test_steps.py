@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
+from torchvision.ops import box_iou
 
+from detc.compiler import SpecError
 from detc.compiler.lowering import data
 from detc.runtime import Limit
 from support import zoo
@@ -104,3 +107,21 @@ def test_a_first_try_with_few_candidates_changes_nothing(family, monkeypatch):
         case.matches()
         counts |= {len(found) > first_try for found in case.detector(case.pictures())}
     assert counts == {True, False}
+
+
+@pytest.mark.parametrize("target", ["portable", "onnxruntime"])
+@pytest.mark.parametrize("family", ["mask", "retina", "ssd"])
+def test_agnostic_nms_and_a_threshold_for_each_class(family, target):
+    cuts = np.array([0.1, 0.6, 0.06, 0.9, 0.3])
+    settings = ["postprocess.nms.agnostic=true", f"postprocess.threshold={cuts.tolist()}"]
+    case = Case(family, *settings, "postprocess.only=[1,2,3]", f"export.target={target}")
+    case.matches()
+    (found,) = case.detector(case.pictures(1))
+    overlap = box_iou(*[torch.tensor(found.boxes)] * 2).triu(1)
+    assert (found.scores > cuts[found.labels]).all() and overlap.max() <= 0.501
+    assert len(set(found.labels)) > 1
+
+
+def test_thresholds_must_be_as_many_as_the_classes():
+    with pytest.raises(SpecError, match="there are 2 thresholds, for 5 classes"):
+        _ = Case("ssd", "postprocess.threshold=[0.1,0.2]").program

@@ -6,10 +6,14 @@ import importlib
 
 import numpy as np
 import pytest
+import torch
+from torchvision.ops import box_iou
 
 from detc.compiler import verify
+from detc.compiler.graph import FLOAT
 from detc.compiler.ops.select import keep_where
-from support.cases import Case
+from detc.compiler.verification.compiled import staleness
+from support.cases import DEMO_PICTURES, Case, shared
 from support.pictures import picture
 
 pytestmark = pytest.mark.slow
@@ -88,7 +92,10 @@ FAULTS = {
             result("ops.image.convert", lambda op, x: op.Gather(x, [2, 1, 0], axis=3)),
         ),
         "a half-pixel shift": (MASK, result("ops.image.resize", shifted)),
-        "white at 256": (MASK, result("ops.image.convert", lambda op, x: x * (255 / 256))),
+        "white at 256": (
+            MASK,
+            result("ops.image.convert", lambda op, x: x.to(FLOAT) * (255 / 256)),
+        ),
         "a wrong mean": (["ssd"], setting("preprocess.normalize.mean=[0.48,0.456,0.406]")),
         "a resize one pixel short": (
             MASK,
@@ -176,29 +183,60 @@ FAULTS = {
 }
 
 
-def verify_with(monkeypatch, base, plant, *settings):
-    sound = Case(*base, *settings)
+def compile_with(monkeypatch, base, plant, *settings):
     with monkeypatch.context() as scope:
-        compiled = plant(scope, Case(*base, *settings)).compiled
-    options = {"compiled": compiled, "images": [picture(0), picture(1)]}
+        faulty = plant(scope, Case(*base, *settings))
+        assert faulty.compiled
+    return faulty
+
+
+def verify_with(monkeypatch, base, faulty, *settings):
+    """A fault of the compiler leaves no trace in the metadata, so only the pictures can tell."""
+    monkeypatch.setattr(staleness, "differences", lambda *_: [])
+    sound = Case(*base, *settings)
+    options = {"compiled": faulty.compiled, "images": PICTURES}
     return verify(sound.spec, sound.model, overrides=sound.settings, **options)
 
 
-@pytest.mark.parametrize(("stage", "name"), [(s, name) for s in FAULTS for name in FAULTS[s]])
+EVERY_FAULT = [(stage, name) for stage in FAULTS for name in FAULTS[stage]]
+PICTURES = [picture(0), picture(1)]
+
+
+@pytest.mark.parametrize(("stage", "name"), EVERY_FAULT)
 def test_a_planted_fault_is_caught_and_placed(stage, name, monkeypatch):
-    report = verify_with(monkeypatch, *FAULTS[stage][name])
+    base, plant = FAULTS[stage][name]
+    report = verify_with(monkeypatch, base, compile_with(monkeypatch, base, plant))
     assert report.verdict == "failed", report
     assert report.divergence.stage == stage, report
 
 
-@pytest.mark.parametrize(
-    ("stage", "name"),
-    [
-        ("input", "swapped channels"),
-        ("pooled features", "a wrong level"),
-        ("masks", "transposed masks"),
-    ],
-)
-def test_a_gross_fault_is_caught_in_fp16(stage, name, monkeypatch):
-    report = verify_with(monkeypatch, *FAULTS[stage][name], "export.precision=fp16")
-    assert report.verdict == "failed" and report.divergence.stage == stage, report
+def share_ruined(sound, faulty):
+    """Of the confident detections: those with no box of their class at an IoU of 0.5."""
+    kept = []
+    for theirs, ours in zip(sound.detector(PICTURES), faulty.detector(PICTURES), strict=True):
+        overlap = box_iou(torch.tensor(theirs.boxes), torch.tensor(ours.boxes)).numpy()
+        found = ((overlap >= 0.5) & (theirs.labels[:, None] == ours.labels)).any(axis=1)
+        kept += found[theirs.scores >= theirs.scores.max() / 2].tolist()
+    return 1 - np.mean(kept)
+
+
+BELOW_FP32 = {
+    "fp16": ["export.precision=fp16"],
+    "int8": ["export.precision=int8", f"export.calibration={DEMO_PICTURES}"],
+}
+GROSS = ("swapped channels", "a wrong level", "transposed masks")
+
+
+@pytest.mark.parametrize("precision", BELOW_FP32)
+@pytest.mark.parametrize(("stage", "name"), EVERY_FAULT)
+def test_below_fp32_no_fault_that_ruins_detections_passes(stage, name, precision, monkeypatch):
+    (base, plant), settings = FAULTS[stage][name], BELOW_FP32[precision]
+    faulty = compile_with(monkeypatch, base, plant, *settings)
+    report, ruined = (
+        verify_with(monkeypatch, base, faulty, *settings),
+        share_ruined(shared(*base), faulty),
+    )
+    assert not report or ruined <= report.mismatch_tolerance, report
+    assert report.verdict == "failed" or ruined < 0.4, report
+    if name in GROSS and precision == "fp16":
+        assert report.verdict == "failed" and report.divergence.stage == stage, report

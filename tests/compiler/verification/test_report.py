@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from detc.compiler.driver.job import Job
-from detc.runtime import DetcError, coco
+from detc.runtime import DetcError, DetcWarning, coco
 from support.cases import DEMO, DEMO_PICTURES, Case, demo, shared
 from support.commands import detc
 from support.labels import write_dataset
@@ -71,7 +71,7 @@ def test_lost_average_precision_fails_by_itself(dataset):
     loose = ["verify.mismatch_tolerance=1"]
     worse = demo("postprocess.only=[1,2]").compiled
     report = demo().verify(dataset.parent, annotations=dataset, compiled=worse, overrides=loose)
-    assert [reason.split(" by ")[0] for reason in report.reasons] == [
+    assert [reason.split(" by ")[0] for reason in report.reasons[1:]] == [  # after "stale"
         "box AP falls",
         "mask AP falls",
     ]
@@ -156,6 +156,67 @@ def test_saved_predictions_that_lack_a_picture_do_not_blame_the_spec(tmp_path):
     path.write_text(json.dumps([row for row in rows if row["image_id"] != "few.jpg"]))
     (reason,) = demo().verify(DEMO_PICTURES, predictions=path).reasons
     assert "nothing for some pictures" in reason
+
+
+def edited(path, change):
+    path.write_text(json.dumps([row | change(row) for row in json.loads(path.read_text())]))
+    return path
+
+
+def in_float32(row):
+    return {"bbox": np.float32(row["bbox"]).tolist(), "score": float(np.float32(row["score"]))}
+
+
+def test_saved_predictions_may_be_rounded_in_float32(tmp_path):
+    saved = edited(save_predictions(tmp_path / "saved.json", (1, 3)), in_float32)
+    assert demo().matches(DEMO_PICTURES, predictions=saved).saved.matched == 34
+
+
+def test_saved_boxes_in_whole_pixels_are_named(tmp_path):
+    saved = save_predictions(tmp_path / "saved.json")
+    edited(saved, lambda row: {"bbox": list(map(int, row["bbox"]))})
+    assert "in whole pixels" in str(demo().matches(DEMO_PICTURES, predictions=saved))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda r: {"bbox": [*r["bbox"][:2], *np.add(r["bbox"][:2], r["bbox"][2:])]}, "corners"),
+        (lambda r: {"category_id": r["category_id"] - 1}, "is one lower"),
+        (lambda r: {"category_id": r["category_id"] + 1}, "is one higher"),
+        (lambda r: {"score": r["score"] - 0.1}, "`threshold`, `nms` and `limit`"),
+    ],
+)
+def test_a_slip_in_the_saved_file_is_the_headline(change, words, tmp_path):
+    saved = edited(save_predictions(tmp_path / "saved.json"), change)
+    headline = str(demo().verify(DEMO_PICTURES, predictions=saved)).splitlines()[0]
+    assert headline.startswith("failed") and words in headline and "34 of" not in headline
+
+
+def test_a_category_that_matches_no_class_is_named(dataset, tmp_path):
+    (path := tmp_path / "labels.json").write_text(dataset.read_text().replace('"nut"', '"nuts"'))
+    (note,) = demo().verify([dataset.parent / "scene 0.png"], annotations=path).notes
+    assert "`nuts` matches no class" in note and "did you mean `nut`" in note
+
+
+def test_a_repeated_image_id_is_named(dataset, tmp_path):
+    (path := tmp_path / "labels.json").write_text(
+        dataset.read_text().replace('id": 101', 'id": 100')
+    )
+    with pytest.raises(DetcError, match=r"image id 100 to both val/scene 0\.png and val/scene 1"):
+        demo().verify(dataset.parent, annotations=path)
+
+
+def test_a_background_that_comes_last_is_named():
+    with pytest.warns(DetcWarning, match="`background` is last, but this model's background is"):
+        assert Job(DEMO, overrides=["model.classes=[bolt,nut,washer,background]"]).translation
+
+
+def test_mostly_unreadable_pictures_are_inconclusive(tmp_path):
+    shutil.copy(DEMO_PICTURES / "few.jpg", tmp_path)
+    for name in ("a.jpg", "b.jpg"):
+        (tmp_path / name).write_text("no")
+    assert str(demo().verify(tmp_path)).startswith("inconclusive: 2 of 3 pictures could not be")
 
 
 def test_an_unreadable_picture_is_named_and_skipped(tmp_path):

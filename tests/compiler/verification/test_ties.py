@@ -110,3 +110,11 @@ def test_a_tie_among_proposals_needs_its_replay(monkeypatch):
     monkeypatch.setattr(ModelUnderTest, "taps", lambda *_: {})  # as for an engine
     report = case.verify()
     assert report.verdict == "failed" and "keeps no inner tensors" in str(report)
+
+
+def test_a_model_whose_scores_all_tie_is_told_so():
+    model = zoo.make("retina", detections_per_img=5)
+    model.head.classification_head.cls_logits.weight.data[:] = 0
+    model.head.classification_head.cls_logits.bias.data[:] = 0
+    report = Case(model).verify()
+    assert str(report).startswith("inconclusive: only ties explain") and report.detections == 10

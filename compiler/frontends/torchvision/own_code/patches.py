@@ -4,6 +4,7 @@ The user's code may have run before detc was imported, so an original comes from
 """
 
 import ast
+import copy
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
@@ -45,7 +46,8 @@ class Slot:
 
     def original(self) -> Any:
         """Without its decorators, which in these modules speak only to TorchScript."""
-        plain = ast.FunctionDef(**vars(self.definition) | {"decorator_list": []})
+        plain = copy.copy(self.definition)
+        plain.decorator_list = []
         code = compile(ast.Module([plain], []), inspect.getfile(self.home), "exec")
         defined: dict[str, Any] = {}
         exec(code, vars(self.home), defined)

@@ -2,11 +2,12 @@ from typing import get_args
 
 import pytest
 import torch
+from torch.distributed import checkpoint as distributed
 from torchvision import models
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 from detc.compiler.driver.job import Job
-from detc.compiler.frontends.torchvision.loading import identify
+from detc.compiler.frontends.torchvision.loading import builders, identify
 from detc.compiler.spec.schema import Architecture
 from support import zoo
 from support.calibration import calibrated
@@ -34,7 +35,7 @@ def test_writes_a_full_spec_that_compiles_and_matches(here):
     text = (here / "specs" / "parts.det").read_text()
     for line in ('weights = "../parts.pth"', "classes = 3", "nms(iou = 0.5,", "_320_fpn has the"):
         assert line in text
-    assert text.count("CHECK:") == 6
+    assert text.count("CHECK:") == 9
     small = ["preprocess.resize.min=320", "preprocess.resize.max=640", "proposals.top=150"]
     case = Case(None, *small, "proposals.limit=150", text=f'extend "{here}/specs/parts.det"')
     Case(model).matches(compiled=case.compiled, images=case.pictures())
@@ -69,3 +70,21 @@ def test_never_replaces_a_spec(here):
     (here / "own.det").write_text("mine")
     assert "exists already" in detc("init", "own.pt", status=2).err
     assert (here / "own.det").read_text() == "mine"
+
+
+def test_a_retinanet_with_the_other_versions_head_is_still_itself():
+    with torch.device("meta"):
+        model = models.get_model("retinanet_resnet50_fpn", **UNTRAINED)
+        v2 = models.get_model("retinanet_resnet50_fpn_v2", **UNTRAINED)
+        model.head.classification_head = v2.head.classification_head
+        state = model.state_dict()
+        assert identify.architecture(state) == "retinanet_resnet50_fpn"
+        rebuilt = builders.shaped_like("retinanet_resnet50_fpn", state)
+    assert repr(rebuilt.head) == repr(model.head)
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+@pytest.mark.parametrize("name", ["run", "run/__0_0.distcp", "run/.metadata"])
+def test_a_distributed_checkpoint_is_named(name):
+    distributed.save(zoo.model("retina").state_dict(), checkpoint_id="run")
+    assert "dcp_to_torch" in detc("init", name, "-o", "a.det", status=2).err

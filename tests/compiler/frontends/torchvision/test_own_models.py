@@ -6,12 +6,15 @@ import pytest
 import timm
 import torch
 from torch import nn
+from torch.ao.quantization import FakeQuantize
+from torch.nn.utils import prune
 from torchvision import models
 from torchvision.models.detection import mask_rcnn
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.models.feature_extraction import create_feature_extractor
 from torchvision.models.vision_transformer import EncoderBlock
-from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
+from torchvision.ops import DeformConv2d, FeaturePyramidNetwork, MultiScaleRoIAlign
 
 from detc.compiler import SpecError, TargetError
 from detc.compiler.lowering import networks
@@ -68,7 +71,36 @@ class Transformer(nn.Module):
         return self.blocks(grid.flatten(2).transpose(1, 2)).transpose(1, 2).reshape(grid.shape)
 
 
+class Deformable(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.offsets = nn.Conv2d(zoo.WIDTH, 27, 3, 2, 1)
+        self.conv = DeformConv2d(zoo.WIDTH, zoo.WIDTH, 3, 2, 1)
+
+    def forward(self, x):
+        offsets = self.offsets(x)
+        return self.conv(x, offsets[:, :18], offsets[:, 18:].sigmoid())
+
+
+def deformable():
+    backbone = zoo.Backbone()
+    backbone.second[0] = Deformable()
+    return zoo.faster(backbone=backbone)
+
+
+class Traced(zoo.Backbone):
+    def __init__(self):
+        super().__init__()
+        stages = nn.Sequential(self.first, self.second)
+        self.body = create_feature_extractor(stages, {"0": "0", "1": "1"})
+        del self.first, self.second
+
+    def forward(self, images):
+        return self.fpn(self.body(images))
+
+
 BACKBONES = {
+    "deformable": deformable,
     "mobilenet_v2": mobilenet_v2,
     "resnet_fpn": resnet_fpn,
     "timm": lambda: zoo.faster(backbone=Timm()),
@@ -80,6 +112,23 @@ BACKBONES = {
 @pytest.mark.parametrize("name", BACKBONES)
 def test_backbone(name):
     Case(calibrated(BACKBONES[name])).sound()
+
+
+def test_a_traced_backbone_stays_in_evaluation_mode():
+    Case(calibrated(lambda: zoo.faster(backbone=Traced()))).matches()
+
+
+def test_pruned_weights_stay_masked():
+    model = zoo.make("retina")
+    prune.l1_unstructured(model.backbone.second[0], "weight", 0.5)
+    Case(model).matches()
+
+
+def test_a_fake_quantiser_is_refused_by_name():
+    model = zoo.retina()
+    model.backbone.second.append(FakeQuantize())
+    with pytest.raises(SpecError, match=r"`backbone.second.3` is a fake quantiser.*QAT"):
+        _ = Case(model).program
 
 
 def statistics(channels):
