@@ -1,4 +1,4 @@
-"""Compiles a `.det` spec to one static ONNX model, and verifies it against torchvision."""
+"""Compiles a `.det` spec to one static ONNX model, and verifies it against the original."""
 
 from detc.compiler.common.errors import SpecError, TargetError
 from detc.compiler.driver.api import compile, verify

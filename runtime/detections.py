@@ -73,7 +73,7 @@ def unpack(outputs: Tensors, row: int, metadata: Metadata, size: tuple[int, int]
         boxes=own[contract.BOXES],
         scores=own[contract.SCORES],
         labels=own[contract.CLASSES],
-        names=[metadata.class_names[label] for label in own[contract.CLASSES]],
+        names=[metadata.name_of(label) for label in own[contract.CLASSES]],
         masks=masks,
         keypoints=own.get(contract.KEYPOINTS),
         keypoint_scores=own.get(contract.KEYPOINT_SCORES),

@@ -9,6 +9,7 @@ from detc.runtime.errors import DetcError, first_line
 
 _PACKAGES = {
     "cuda": "cuda-bindings",
+    "cv2": "opencv-python-headless",
     "ray": "ray[data]",
     "tensorrt_rtx": "tensorrt-rtx",
     "tritonclient": "tritonclient[grpc]",

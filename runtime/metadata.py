@@ -86,6 +86,10 @@ class Metadata(_Record):
     traits: dict[str, str] = {}
     """What else shaped the graph, as digests or short texts, for `verify` to compare."""
 
+    def name_of(self, label: int) -> str:
+        """A network that chooses its own labels may know more classes than the spec named."""
+        return self.class_names[label] if 0 <= label < len(self.class_names) else str(label)
+
 
 def parse_metadata(text: str | bytes | None, origin: str) -> Metadata:
     if text is None:

@@ -5,6 +5,7 @@ import os
 # Before any import that reads them. Each worker has one core.
 os.environ |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1"}
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
@@ -47,6 +48,7 @@ def shared_exports():
         if sum(weight.numel() for weight in module.parameters()) > 2e6:
             return export(step, module, inputs)
         text = f"{step} {module!r} {weights_hash(module)} {[value.shape for value in inputs]}"
+        text += repr(getattr(module.module, "finish", "")) if step == "model.network" else ""
         key = hashlib.sha256(text.encode()).digest()
         if key not in graphs:
             graphs[key] = export(step, module, inputs)

@@ -14,7 +14,7 @@ from detc.compiler.cli import authoring, compiling, demo, deploying, running, te
 _INTERRUPTED = 130
 
 app = typer.Typer(
-    help="Compiles torchvision object detectors to static, TensorRT-friendly ONNX.",
+    help="Compiles object detectors to static, TensorRT-friendly ONNX.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -20,11 +20,15 @@ SpecPaths = Annotated[list[Path], typer.Argument(metavar="SPEC...", help="The .d
 
 def init(
     checkpoint: Annotated[
-        str, typer.Argument(metavar="CHECKPOINT", help='A file, or "hf://owner/repo/file".')
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A checkpoint, an ONNX file, or a transformers model's name or folder.",
+        ),
     ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="The spec. By default, the checkpoint's name, here."),
+        typer.Option("--output", "-o", help="The spec. By default, the model's name, here."),
     ] = None,
     height: Annotated[int, typer.Option(min=1, max=MAX_SIDE, help="Of your pictures.")] = 480,
     width: Annotated[int, typer.Option(min=1, max=MAX_SIDE, help="Of your pictures.")] = 640,
@@ -35,7 +39,7 @@ def init(
         bool, typer.Option("--trust-pickle", help="Load a whole pickled model, running its code.")
     ] = False,
 ) -> None:
-    """Work out a checkpoint's architecture, and write a full, commented spec for it."""
+    """Work out what a model is, and write a full, commented spec for it."""
     from detc.compiler.frontends.catalog import frontend_to_draft
     from detc.compiler.frontends.interface import MARK, DraftRequest
 

@@ -36,7 +36,7 @@ def compile(
         typer.Option("--output", "-o", help="The ONNX file. By default, the spec's name, here."),
     ] = None,
     then_verify: Annotated[
-        bool, typer.Option("--verify", help="Then compare it with torchvision.")
+        bool, typer.Option("--verify", help="Then compare it with the original.")
     ] = False,
     images: Images = None,
     overrides: Overrides = None,
@@ -93,7 +93,7 @@ def verify(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare a compiled model's detections with torchvision's."""
+    """Compare a compiled model's detections with the original's."""
     job = start_job(spec, overrides)
     dataset = job.dataset(images, annotations, predictions, fit.value)
     if page:

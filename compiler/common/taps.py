@@ -16,5 +16,10 @@ def feature(name: str) -> str:
     return f"features.{name}"
 
 
+def inner_top(index: int) -> str:
+    """The indices that a top-k inside the network chose."""
+    return f"network.top.{index}"
+
+
 def head(name: str) -> str:
     return f"head.{name}"

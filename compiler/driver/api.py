@@ -41,7 +41,7 @@ def verify(
     fit: Fit = "auto",
     overrides: Sequence[str] = (),
 ) -> Report:
-    """Compares a compiled model with torchvision, on a folder or a list of pictures.
+    """Compares a compiled model with the original, on a folder or a list of pictures.
 
     Without `compiled` the spec is compiled first. Without `images`, its `verify` block names them.
     COCO `annotations` add AP. Saved `predictions`, as COCO results, check the spec itself.

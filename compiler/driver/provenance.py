@@ -26,7 +26,9 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
     target, crop = release(program.export.target, program.export.version), program.find(Crop)
     tools = ("detc", *translation.libraries, "onnx", "onnxscript")
     return Metadata(
-        spec=write_spec(portable(settings, program.class_names)),
+        spec=write_spec(
+            portable(settings, program.class_names), head_order=translation.spec.head_steps
+        ),
         class_names=program.class_names,
         weights_sha256=translation.weights_sha256,
         versions={tool: version(tool) for tool in tools},

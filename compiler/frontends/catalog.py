@@ -1,10 +1,12 @@
 """Every frontend, in the order in which they are asked."""
 
+from detc.compiler.frontends.described.frontend import Described
 from detc.compiler.frontends.interface import Frontend
 from detc.compiler.frontends.torchvision.frontend import Torchvision
+from detc.compiler.frontends.transformers.frontend import Transformers
 from detc.compiler.spec.spec import Spec
 
-FRONTENDS: tuple[Frontend, ...] = (Torchvision(),)
+FRONTENDS: tuple[Frontend, ...] = (Transformers(), Described(), Torchvision())
 
 
 def frontend_for(spec: Spec) -> Frontend:

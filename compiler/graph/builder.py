@@ -102,11 +102,17 @@ class Ops:
     ) -> list[Value]:
         node = self._add(op_type, self._operands(op_type, inputs), attributes, outputs)
         results = self._checked(node)
-        if _may_be_a_shape(results) and reads_only_constants(node):
-            arrays = evaluate(node, OPSET)
-            self.cursor.builder.graph.remove(node, safe=True)
-            return [self.constant(array, INT64) for array in arrays]
-        return results
+        return (
+            self.folded(node)
+            if _may_be_a_shape(results) and reads_only_constants(node)
+            else results
+        )
+
+    def folded(self, node: ir.Node) -> list[Value]:
+        """Constants in place of a node that was just added, and reads only constants."""
+        results = zip(evaluate(node, OPSET), [value.dtype for value in node.outputs], strict=True)
+        self.cursor.builder.graph.remove(node, safe=True)
+        return [self.constant(array, dtype) for array, dtype in results]
 
     def declare(
         self,

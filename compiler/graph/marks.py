@@ -42,6 +42,8 @@ def step_of(node_name: str | None) -> str | None:
 class NetworkKind(StrEnum):
     BACKBONE = "backbone"
     HEAD = "head"
+    WHOLE = "whole"
+    """From pixels to boxes."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,6 @@ class MarkedNetwork:
     function: ir.Function
     step: str
     kind: NetworkKind
-
-    @property
-    def is_head(self) -> bool:
-        return self.kind is NetworkKind.HEAD
 
 
 def mark_network(function: ir.Function, step: str, kind: NetworkKind) -> None:

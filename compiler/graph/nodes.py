@@ -3,11 +3,16 @@
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx.reference import ReferenceEvaluator
 
+from detc.runtime.runners.ort import CpuRunner
+
 Array = NDArray[Any]
+
+_MOST_BINS = 65
 
 
 def array_of(value: ir.Value | None) -> Array | None:
@@ -56,6 +61,14 @@ def is_plain_convolution(conv: ir.Node, *, side: int) -> bool:
     return steps == {1} and square and padding == ("NOTSET", {side // 2})
 
 
+def is_learned_product(node: ir.Node) -> bool:
+    """Not one with a handful of weights, such as the mean over a distance's bins."""
+    if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
+        return False
+    weight = array_of(node.inputs[1])
+    return weight is None or weight.size > _MOST_BINS or weight.size not in weight.shape
+
+
 def reads_only_constants(node: ir.Node) -> bool:
     given = [value for value in node.inputs if value is not None]
     return bool(given) and all(value.const_value is not None for value in given)
@@ -64,9 +77,20 @@ def reads_only_constants(node: ir.Node) -> bool:
 def evaluate(node: ir.Node, opset: int) -> list[Array]:
     """The results of a node that reads only constants."""
     feeds = {value.name or "": array_of(value) for value in node.inputs if value is not None}
+    if node.op_type == "Resize":  # ONNX's own takes minutes over a table of positions
+        return _on_onnxruntime(node, feeds, opset)
     with np.errstate(all="ignore"):
         results = ReferenceEvaluator(ir.to_proto(node), opsets={"": opset}).run(None, feeds)
     return list(map(np.asarray, results))
+
+
+def _on_onnxruntime(node: ir.Node, feeds: dict[str, Any], opset: int) -> list[Array]:
+    constants = [onnx.numpy_helper.from_array(array, name) for name, array in feeds.items()]
+    results = [onnx.ValueInfoProto(name=value.name) for value in node.outputs]
+    graph = onnx.helper.make_graph([ir.to_proto(node)], "one", [], results, constants)
+    opsets = [onnx.helper.make_opsetid("", opset)]
+    model = onnx.helper.make_model_gen_version(graph, opset_imports=opsets)
+    return list(CpuRunner(model.SerializeToString(), "onnxruntime").run({}).values())
 
 
 def weight_and_bias(node: ir.Node) -> tuple[Array, Array] | None:

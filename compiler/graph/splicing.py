@@ -1,26 +1,37 @@
 """Copies a graph that another tool made into ours."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from detc.compiler.graph.builder import Ops
 from detc.compiler.graph.errors import BadNode, BuildError
 from detc.compiler.graph.marks import Role
-from detc.compiler.graph.nodes import array_of, attributes_of, bodies_of
-from detc.compiler.graph.value import Value
+from detc.compiler.graph.nodes import array_of, attributes_of, bodies_of, reads_only_constants
+from detc.compiler.graph.value import INT64, Value
 
 WrittenOut = Mapping[str, Callable[..., Value]]
 """For each op that the builder's opset lacks, the same in terms of others."""
 
 # The others' last outputs are optional, and some runtimes refuse them.
 _EVERY_OUTPUT_COUNTS = ("Split", "TopK")
+# A table of positions is folded up to this size, whatever it grows from.
+_LARGEST_TABLE = 1 << 24
 
 
 def splice(
-    op: Ops, graph: ir.Graph, inputs: Sequence[Value], written_out: WrittenOut | None = None
+    op: Ops,
+    graph: ir.Graph,
+    inputs: Sequence[Value],
+    written_out: WrittenOut | None = None,
+    unlearned: Collection[ir.Node] = (),
+    wanted: Sequence[ir.Value] | None = None,
 ) -> list[Value]:
-    """Adds the graph's nodes as learned layers, and gives its outputs."""
+    """Adds the graph's nodes, and gives its outputs, or else the values that are `wanted`.
+
+    What the picture cannot change is folded.
+    """
     known = dict(zip(graph.inputs, inputs, strict=True))
 
     def ours(value: ir.Value) -> Value:
@@ -28,14 +39,13 @@ def splice(
             known[value] = op.constant(array_of(value))
         return known[value]
 
-    with op.marked(Role.LEARNED):
-        for node in graph:
-            if node.op_type != "Constant":
-                operands = [None if value is None else ours(value) for value in node.inputs]
-                known.update(
-                    zip(node.outputs, _copy(op, node, operands, written_out or {}), strict=False)
-                )
-    return list(map(ours, graph.outputs))
+    for node in graph:
+        if node.op_type != "Constant":
+            operands = [ours(value) if value and value.name else None for value in node.inputs]
+            with op.marked(None if node in unlearned else Role.LEARNED):
+                results = _copy(op, node, operands, written_out or {})
+            known.update(zip(node.outputs, results, strict=False))
+    return list(map(ours, wanted or graph.outputs))
 
 
 def _copy(
@@ -43,17 +53,38 @@ def _copy(
 ) -> list[Value]:
     if node.domain or bodies_of(node):
         raise BuildError(op.cursor.step, f"{node.op_type} has no static, standard form")
+    attributes = attributes_of(node)
     if node.op_type in written_out:
-        return [written_out[node.op_type](op, *operands, **attributes_of(node))]
+        return [written_out[node.op_type](op, *operands, **attributes)]
     match node.op_type, operands:
-        case "Identity", [Value() as data]:
+        case "Identity" | "Dropout", [Value() as data, *_]:
             return [data]
         case "CastLike", [Value() as data, Value() as like]:  # every type is known by now
-            return [data.to(like.dtype)]
+            return _folded(op, [data.to(like.dtype)])
+        case "Shape", [Value() as data]:
+            axes = slice(attributes.get("start"), attributes.get("end"))
+            return [op.constant(np.array(data.shape[axes], int), INT64)]
+        case "Add", [Value() as data, Value() as mask] if _adds_nothing(data, mask):
+            return [data]
     try:
-        return op.emit(node.op_type, operands, attributes_of(node), _outputs_needed(node))
+        return _folded(op, op.emit(node.op_type, operands, attributes, _outputs_needed(node)))
     except BadNode as error:
         raise BuildError(error.step, error.reason) from None
+
+
+def _adds_nothing(data: Value, mask: Value) -> bool:
+    """Such is an attention mask, where nothing is padded."""
+    if mask.constant is None or mask.constant.any():
+        return False
+    return np.broadcast_shapes(data.shape, mask.shape) == data.shape
+
+
+def _folded(op: Ops, results: list[Value]) -> list[Value]:
+    node = results[0].inner.producer()
+    if node is None or not reads_only_constants(node) or results[0].size > _LARGEST_TABLE:
+        return results
+    # A runtime finds the int8 weights through these.
+    return results if node.op_type in ("QuantizeLinear", "DequantizeLinear") else op.folded(node)
 
 
 def _outputs_needed(node: ir.Node) -> int:

@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 
 from detc.compiler.graph import FLOAT, Ops, Value, functions
 from detc.compiler.graph.value import Traced
+from detc.compiler.lowering.data import Extras
 from detc.compiler.ops.finite import all_finite
 from detc.compiler.ops.roi_align import Pyramid
 from detc.compiler.program import Program
@@ -23,6 +24,7 @@ class Context(Traced):
     features: dict[str, Value] = field(default_factory=dict)
     pyramids: dict[tuple[str, ...], Pyramid] = field(default_factory=dict)
     """Features that are laid out for pooling already, by their names."""
+    extras: Extras = field(default_factory=Extras)
     limits: dict[Limit, Value] = field(default_factory=dict)
     """[B,1] for each bound that can be hit."""
     taps: dict[str, Value] = field(default_factory=dict)

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.value import Traced
-from detc.compiler.ops.boxes import decode_boxes, decode_distances
+from detc.compiler.ops.boxes import decode_boxes, decode_distances, from_centres
 from detc.compiler.ops.select import take, unravel
+from detc.compiler.program.described import Cells, Coordinates
 from detc.compiler.program.networks import Anchors, BoxCode, Distances, Offsets
 
 
@@ -42,8 +45,12 @@ class Pooled(Traced):
     proposals: Proposals
 
 
-def decode(op: Ops, code: BoxCode, numbers: Value, anchors: Value) -> Value:
+def decode(op: Ops, code: BoxCode | Cells, numbers: Value, anchors: Value) -> Value:
     match code:
+        case Cells():
+            corner, stride = anchors[..., :2], anchors[..., 2:]
+            centres, sizes = numbers[..., :2] + corner, op.Exp(numbers[..., 2:])
+            return from_centres(op, centres * stride, sizes * stride)
         case Offsets(weights, max_log_scale):
             return decode_boxes(op, numbers, anchors, weights=weights, max_log_scale=max_log_scale)
         case Distances(relative):
@@ -56,16 +63,22 @@ class EncodedBoxes(Traced):
 
     numbers: Value
     """[B,N,4], or [B,N,classes,4] where each class has its own."""
-    anchors: Value
-    """[B or 1, N, 4]."""
-    code: BoxCode
+    anchors: Value | None
+    """[B or 1, N, 4], or [1,N,3] for cells: column, row and stride."""
+    code: BoxCode | Cells | Coordinates
 
     def decoded(self, op: Ops, rows: Value, labels: Value) -> Value:
         """[B,K] rows and labels -> [B,K,4] corners."""
         batch, _, *per_class, _ = self.numbers.shape
         index = rows * per_class[0] + labels if per_class else rows
         numbers = take(op, self.numbers.reshape(batch, -1, 4), index)
-        return decode(op, self.code, numbers, take(op, self.anchors, rows))
+        if isinstance(code := self.code, Coordinates):
+            corners = (
+                from_centres(op, numbers[..., :2], numbers[..., 2:]) if code.centred else numbers
+            )
+            return corners if code.unit == (1, 1) else corners * np.array(code.unit[::-1] * 2)
+        assert self.anchors is not None
+        return decode(op, code, numbers, take(op, self.anchors, rows))
 
 
 @dataclass(frozen=True)
@@ -78,6 +91,25 @@ class Predictions(Traced):
     """[B,N,1] logits."""
     alive: Value | None = None
     """[B,N], where some rows are only there to fill the shape."""
+
+
+@dataclass(frozen=True)
+class Extras(Traced):
+    """What a row holds beside its box and scores."""
+
+    keypoints: Value | None = None
+    """[B,N,P,2 or 3]."""
+    coefficients: Value | None = None
+    prototypes: Value | None = None
+    """[B,P,H,W], which all rows share."""
+
+
+@dataclass(frozen=True)
+class ScoredRows(Traced):
+    scores: Value
+    """[B,N,classes], or [B,N,1] beside `labels`."""
+    boxes: EncodedBoxes
+    labels: Value | None = None
 
 
 @dataclass(frozen=True)
@@ -145,6 +177,8 @@ class Detections(Traced):
     classes: Value
     masks: Value | None = None
     keypoints: Keypoints | None = None
+    coefficients: Value | None = None
+    """[B,K,P], to blend the prototypes by."""
 
 
 @dataclass(frozen=True)

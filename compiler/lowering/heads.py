@@ -11,10 +11,15 @@ from detc.compiler.ops.select import DEAD
 from detc.compiler.program.networks import Backbone, BoxHead, BoxPool, DenseHead, ProposalHead
 
 
-def backbone(op: Ops, context: Context, step: Backbone, pictures: Value) -> list[Value]:
+def as_canvas(op: Ops, context: Context, pictures: Value) -> Value:
     context.taps[taps.CANVAS] = canvas = pictures.transpose(0, 3, 1, 2)
     if context.program.input.dtype == "float32":
         context.check_finite(op, canvas)
+    return canvas
+
+
+def backbone(op: Ops, context: Context, step: Backbone, pictures: Value) -> list[Value]:
+    canvas = as_canvas(op, context, pictures)
     features = run_network(op, step.network, canvas, kind=NetworkKind.BACKBONE)
     # A later ReLU could swallow a NaN, so the heads' own checks are not enough.
     context.check_finite(op, *features)

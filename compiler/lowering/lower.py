@@ -11,9 +11,26 @@ from onnx_ir.passes import common
 from detc.compiler.common import taps
 from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.builder import empty_model
-from detc.compiler.lowering import detect, heads, instances, outputs, pictures, proposing, scoring
+from detc.compiler.lowering import (
+    detect,
+    heads,
+    instances,
+    outputs,
+    pictures,
+    proposing,
+    reading,
+    scoring,
+)
 from detc.compiler.lowering.context import Context
-from detc.compiler.program import Program, Step, networks, postprocess, preprocess, proposals
+from detc.compiler.program import (
+    Program,
+    Step,
+    described,
+    networks,
+    postprocess,
+    preprocess,
+    proposals,
+)
 from detc.compiler.targets.catalog import release
 
 Lowering = Callable[[Ops, Context, Any, Any], Any]
@@ -32,6 +49,10 @@ LOWERINGS: dict[type[Step], Lowering] = {
     networks.BoxHead: heads.box_head,
     networks.MaskHead: instances.mask_head,
     networks.KeypointHead: instances.keypoint_head,
+    described.Predict: reading.predict,
+    described.ReadColumns: reading.by_columns,
+    described.ReadByFunction: reading.by_function,
+    described.Select: reading.select,
     proposals.ProposalTop: proposing.top,
     proposals.ProposalThreshold: proposing.threshold,
     proposals.ProposalNms: proposing.suppress,
@@ -39,12 +60,15 @@ LOWERINGS: dict[type[Step], Lowering] = {
     postprocess.SoftmaxScores: scoring.softmax_scores,
     postprocess.TopOfLevel: scoring.top_of_level,
     postprocess.TopOfClass: scoring.top_of_class,
+    postprocess.Top: scoring.top,
     postprocess.Threshold: scoring.threshold,
     postprocess.Only: scoring.only,
     postprocess.Nms: detect.suppress,
+    postprocess.Rank: detect.rank,
     postprocess.Limit: detect.limit,
     postprocess.Restore: outputs.restore,
     postprocess.Masks: outputs.masks,
+    postprocess.PrototypeMasks: outputs.prototype_masks,
     postprocess.Outputs: outputs.tensors,
 }
 

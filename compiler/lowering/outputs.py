@@ -7,11 +7,12 @@ import numpy as np
 from detc.compiler.graph import FLOAT, INT32, Ops, Value
 from detc.compiler.lowering.context import Context
 from detc.compiler.lowering.data import Detections, Results
+from detc.compiler.ops import prototypes
 from detc.compiler.ops.boxes import per_corner
 from detc.compiler.ops.masks import binarize, paste_masks
 from detc.compiler.ops.narrowing import is_narrowed
 from detc.compiler.ops.select import DEAD, zero_unless
-from detc.compiler.program.postprocess import Layout, Masks, Outputs, Restore
+from detc.compiler.program.postprocess import Layout, Masks, Outputs, PrototypeMasks, Restore
 from detc.runtime import contract
 from detc.runtime.contract import Limit
 
@@ -28,11 +29,24 @@ def restore(op: Ops, context: Context, step: Restore, found: Detections) -> Resu
     alive = found.scores > DEAD
     if Limit.PICTURE_SIZE in context.limits:
         alive = alive & ~context.limits[Limit.PICTURE_SIZE]
-    ratio = per_corner(op, context.source / context.resized)
-    boxes = found.boxes * ratio
+    boxes = _in_region(op, context, step, found.boxes)
     if keypoints := found.keypoints:
-        keypoints = replace(keypoints, points=in_frame(keypoints.points * ratio[:, :, None, :2]))
+        points = _in_region(op, context, step, keypoints.points.reshape(context.batch, -1, 2))
+        keypoints = replace(keypoints, points=in_frame(points).reshape(*keypoints.points.shape))
     return Results(replace(found, boxes=in_frame(boxes), keypoints=keypoints), alive, boxes)
+
+
+def _in_region(op: Ops, context: Context, step: Restore, points: Value) -> Value:
+    """[B,N,2] points or [B,N,4] boxes, from the canvas."""
+    nominal, count = step.nominal, points.shape[-1]
+    offset = np.resize(
+        (nominal.offset if nominal else context.program.geometry.offset)[::-1], count
+    )
+    ratio = 1 / op.constant([nominal.scale], FLOAT) if nominal else context.source / context.resized
+    moved = (points - offset if offset.any() else points) * per_corner(op, ratio)[..., :count]
+    if not step.clips:
+        return moved
+    return op.Min(op.Max(moved, 0), per_corner(op, context.source)[..., :count])
 
 
 def masks(op: Ops, context: Context, step: Masks, given: Results) -> Results:
@@ -48,6 +62,23 @@ def masks(op: Ops, context: Context, step: Masks, given: Results) -> Results:
             frame=(frame.height, frame.width),
             origin=(region.top, region.left),
         )
+    return _with_masks(op, step, given, masks)
+
+
+def prototype_masks(op: Ops, context: Context, step: PrototypeMasks, given: Results) -> Results:
+    coefficients, planes = given.found.coefficients, context.extras.prototypes
+    assert coefficients is not None and planes is not None
+    frame, geometry = context.program.input, context.program.geometry
+    logits, boxes = prototypes.blend(coefficients, planes), given.boxes_in_region
+    if step.format.form == "box":
+        masks = zero_unless(op, given.alive, prototypes.over_boxes(op, logits, boxes, geometry))
+    else:
+        boxes = zero_unless(op, given.alive, boxes)
+        masks = prototypes.over_frame(op, logits, boxes, geometry, (frame.height, frame.width))
+    return _with_masks(op, step, given, masks)
+
+
+def _with_masks(op: Ops, step: Masks, given: Results, masks: Value) -> Results:
     if step.format.threshold is not None:
         masks = binarize(op, masks, step.format.threshold)
     return replace(given, found=replace(given.found, masks=masks))

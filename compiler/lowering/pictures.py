@@ -3,9 +3,10 @@
 from detc.compiler.graph import FLOAT, INT32, UINT8, Ops, Value
 from detc.compiler.lowering.context import Context
 from detc.compiler.lowering.data import Inputs
-from detc.compiler.ops import image
+from detc.compiler.ops import filters, image
 from detc.compiler.ops.sizes import clamp_sizes, resized_size
-from detc.compiler.program.preprocess import Crop, Input, Normalize, Pad, Resize, Scale, Stretch
+from detc.compiler.program.preprocess import Crop, Input, Normalize, Pad, Resize
+from detc.compiler.program.sizes import Scale, Stretch
 from detc.runtime import contract
 from detc.runtime.contract import Limit
 from detc.runtime.metadata import InputFormat
@@ -41,7 +42,17 @@ def resize(op: Ops, context: Context, step: Resize, pictures: Value) -> Value:
         context.resized = op.constant([step.extent], FLOAT)
     if step.rule is None or (not any_size and pictures.shape[1:3] == step.extent):
         return pictures[:, :height, :width]
+    if step.filter != "linear":
+        return _in_8_bits(op, pictures, step, context.program.input)
     return image.resize(op, pictures, context.source, context.resized, step.extent)
+
+
+def _in_8_bits(op: Ops, pictures: Value, step: Resize, frame: InputFormat) -> Value:
+    resize = filters.opencv if step.filter == "opencv" else filters.antialias
+    if frame.dtype == "uint8":
+        return resize(op, pictures, step.extent)
+    levels = op.Clip(op.Floor(pictures * (255 / frame.white) + 0.5), 0, 255)
+    return resize(op, levels, step.extent) / (255 / frame.white)
 
 
 def _size_of_each(op: Ops, context: Context, step: Resize, largest: tuple[int, ...]) -> Value:
@@ -50,15 +61,16 @@ def _size_of_each(op: Ops, context: Context, step: Resize, largest: tuple[int, .
             return op.constant([size], FLOAT)
         case Scale(short, long):
             return resized_size(op, context.source, largest, short=short, long=long)
-        case None:
+        case _:
             return context.source
 
 
 def normalize(op: Ops, context: Context, step: Normalize, pictures: Value) -> Value:
-    return image.normalize(op, pictures, context.program.input, mean=step.mean, std=step.std)
+    return image.normalize(op, pictures, context.program.input, step)
 
 
 def pad(op: Ops, context: Context, step: Pad, pictures: Value) -> Value:
     if context.program.geometry.resized is None:
         pictures = image.blank_outside(op, pictures, context.resized)
-    return image.pad(op, pictures, step.canvas).transpose(0, 2, 3, 1)
+    fill = (step.fill or 0) * context.program.input.white / 255
+    return image.pad(op, pictures, step.canvas, step.offset, fill).transpose(0, 2, 3, 1)

@@ -15,6 +15,7 @@ from detc.compiler.program.postprocess import (
     Only,
     SoftmaxScores,
     Threshold,
+    Top,
     TopOfClass,
     TopOfLevel,
 )
@@ -77,6 +78,11 @@ def top_of_class(op: Ops, context: Context, step: TopOfClass, given: Pairs) -> P
     # The best pairs of all are the best of their classes too, unless a class keeps fewer.
     shortlist = given.shortlist if step.n > data.FIRST_TRY else None
     return Pairs(PairTable(scores, rows, table.labels), given.boxes, shortlist)
+
+
+def top(op: Ops, context: Context, step: Top, given: Pairs) -> Pairs:
+    best, picks = top_k(op, given.every.scores.reshape(context.batch, -1), step.n)
+    return Pairs(PairList(best, *given.every.identify(op, picks)), given.boxes)
 
 
 def threshold(op: Ops, context: Context, step: Threshold, given: Pairs) -> Pairs:

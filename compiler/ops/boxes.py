@@ -28,6 +28,12 @@ def decode_distances(op: Ops, distances: Value, anchors: Value, *, relative: boo
     return op.Concat(centre - before, centre + after, axis=-1)
 
 
+def from_centres(op: Ops, centres: Value, sizes: Value) -> Value:
+    """[..., 2] each -> [..., 4] corners."""
+    half = 0.5 * sizes
+    return op.Concat(centres - half, centres + half, axis=-1)
+
+
 def per_corner(op: Ops, size: Value) -> Value:
     """[B,2] as (height, width) -> [B,1,4] as (width, height, width, height)."""
     return op.Gather(size, op.constant([[1, 0, 1, 0]], op.index_type), axis=1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.ops.select import take
+from detc.compiler.program.preprocess import Normalize
 from detc.runtime.metadata import InputFormat, Region
 
 
@@ -20,19 +21,15 @@ def crop(op: Ops, pictures: Value, region: Region) -> Value:
     return pictures[:, rows, region.left : region.left + region.width]
 
 
-def normalize(
-    op: Ops,
-    pictures: Value,
-    input_format: InputFormat,
-    *,
-    mean: Sequence[float],
-    std: Sequence[float],
-) -> Value:
+def normalize(op: Ops, pictures: Value, frame: InputFormat, step: Normalize) -> Value:
     """The input's range and channel order -> the model's."""
     planes = pictures.transpose(0, 3, 1, 2).to(FLOAT)
-    if input_format.color == "bgr":
-        planes = op.Gather(planes, op.constant(input_format.channel_order, op.index_type), axis=1)
-    spread, centre = (np.reshape(values, (-1, 1, 1)) * input_format.white for values in (std, mean))
+    swapped = frame.model_copy(update={"color": "bgr"}).channel_order
+    if frame.color != step.color:
+        planes = op.Gather(planes, op.constant(swapped, op.index_type), axis=1)
+    order = swapped if step.color == "bgr" else slice(None)
+    spread, centre = (np.reshape(x, (-1, 1, 1))[order] * frame.white for x in (step.std, step.mean))
+    spread = spread / step.gain
     planes = planes - centre if centre.any() else planes
     return (planes / spread if (spread != 1).any() else planes).transpose(0, 2, 3, 1)
 
@@ -74,8 +71,15 @@ def blank_outside(op: Ops, pictures: Value, size: Value) -> Value:
     return op.Where(inside, pictures.transpose(0, 3, 1, 2), 0).transpose(0, 2, 3, 1)
 
 
-def pad(op: Ops, pictures: Value, canvas: Sequence[int]) -> Value:
-    """[B,H,W,C] -> [B,C,*canvas], with zeros below and to the right."""
-    planes = pictures.transpose(0, 3, 1, 2)
-    below, right = canvas[0] - planes.shape[2], canvas[1] - planes.shape[3]
-    return op.Pad(planes, [0, 0, 0, 0, 0, 0, below, right]) if below or right else planes
+def pad(
+    op: Ops, pictures: Value, canvas: Sequence[int], offset: Sequence[int] = (0, 0), fill: float = 0
+) -> Value:
+    """[B,H,W,C] -> [B,C,*canvas], with `offset` of the padding above and to the left."""
+    planes = pictures.transpose(0, 3, 1, 2).to(FLOAT)
+    after = [
+        side - own - before
+        for side, own, before in zip(canvas, planes.shape[2:], offset, strict=True)
+    ]
+    if planes.shape[2:] == tuple(canvas):
+        return planes
+    return op.Pad(planes, [0, 0, *offset, 0, 0, *after], *([fill] if fill else []))

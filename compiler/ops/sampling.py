@@ -1,4 +1,4 @@
-"""Reads feature maps between their pixels, as gathers, where TensorRT would need a plugin."""
+"""Reads feature maps between their pixels, as gathers, where TensorRT has no sound op for it."""
 
 from collections.abc import Sequence
 
@@ -25,6 +25,26 @@ def _neighbours(op: Ops, positions: Value, size: int) -> tuple[Value, Value]:
     inside = (pixels >= 0) & (pixels < size)  # not for NaN, which must not reach a gather
     weights = (1 - op.Abs(pixels - positions[..., None])) * inside.to(FLOAT)
     return op.Where(inside, pixels, 0).to(op.index_type), weights
+
+
+def grid_sample(
+    op: Ops,
+    planes: Value,
+    grid: Value,
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: int = 0,
+) -> Value | None:
+    """ONNX's GridSample, or None for a mode that no detector's attention has."""
+    if (mode, padding_mode) != ("bilinear", "zeros"):
+        return None
+    count, channels, height, width = planes.shape
+    sides = np.array([width, height])
+    at = (grid.reshape(count, -1, 2) + 1) * ((sides - align_corners) / 2)
+    at = at if align_corners else at - 0.5
+    found = sample(op, planes, at[..., 1], at[..., 0])
+    return found.transpose(0, 2, 1).reshape(count, channels, *grid.shape[1:3])
 
 
 def deform_conv(

@@ -26,7 +26,7 @@ class NotFinite(Exception):
 def calibrate(model: ir.Model, goal: Goal, batches: Iterable[Tensors]) -> dict[str, list[Observed]]:
     """By each network's step. The model, which must have no Loop to hide a layer, is used up."""
     run_passes(model, goal, [Pass.FUSE_NORMS])
-    chosen = {n.step: choose(n.function.graph, is_head=n.is_head) for n in networks_of(model)}
+    chosen = {n.step: choose(n.function.graph, kind=n.kind) for n in networks_of(model)}
     run_passes(model, goal, [Pass.INLINE])
     op, nodes = Ops(model, goal.target.choices), {node.name: node for node in model.graph}
     watches = {step: _watches(op, _among(nodes, choice)) for step, choice in chosen.items()}

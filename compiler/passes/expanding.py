@@ -15,7 +15,9 @@ from detc.compiler.targets.rules import operand_type
 
 
 def _is_ruled_out(goal: Goal, node: ir.Node) -> bool:
-    if node.op_type in goal.forbid or not onnx.defs.has(node.op_type, goal.opset):
+    if node.op_type in (*goal.forbid, *goal.target.choices.avoids):
+        return True
+    if not onnx.defs.has(node.op_type, goal.opset):
         return True
     return not goal.target.accepts(node.op_type, operand_type(node))
 

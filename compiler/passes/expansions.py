@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from detc.compiler.graph import BOOL, FLOAT, Ops, Value
+from detc.compiler.ops.sampling import grid_sample
 
 _NEAREST = {
     "mode": "nearest",
@@ -129,6 +130,7 @@ EXPANSIONS: dict[str, Callable[..., Value | None]] = {
     "Flatten": _flatten,
     "Gemm": _gemm,
     "GlobalAveragePool": lambda op, x: op.ReduceMean(x, list(range(2, len(x.shape)))),
+    "GridSample": grid_sample,
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda op, x: x * op.HardSigmoid(x, alpha=1 / 6, beta=0.5),
     "InstanceNormalization": _instance_norm,
@@ -147,5 +149,5 @@ EXPANSIONS: dict[str, Callable[..., Value | None]] = {
     "Softmax": _softmax,
     "Where": _where,
 }
-PARTIAL = {"Gemm", "Pad", "ReduceMax", "ReduceSum", "Resize", "Where"}
+PARTIAL = {"Gemm", "GridSample", "Pad", "ReduceMax", "ReduceSum", "Resize", "Where"}
 """The expansions that cover only some cases."""

@@ -17,3 +17,5 @@ class Geometry:
     extent: Size
     """The most that a resized picture covers."""
     canvas: Size
+    offset: Size = (0, 0)
+    """The padding above the picture, and to its left."""

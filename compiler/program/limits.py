@@ -3,6 +3,7 @@
 import math
 
 from detc.compiler.common.maxima import MAX_ELEMENTS
+from detc.compiler.program.described import Predict
 from detc.compiler.program.networks import Backbone, Network
 from detc.compiler.program.postprocess import Limit
 from detc.compiler.program.program import Program
@@ -23,7 +24,8 @@ def require_within_limits(program: Program) -> None:
 
 def _largest_tensors(program: Program) -> dict[str, int]:
     """By the key that is to blame."""
-    frame, features = program.input, program.the(Backbone).features
+    frame, backbone = program.input, program.find(Backbone)
+    features = backbone.features if backbone else program.the(Predict).outputs
     tensors = {
         "input": math.prod(frame.shape),
         "input.batch": frame.batch * max(map(math.prod, features.values())),

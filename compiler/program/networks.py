@@ -14,8 +14,8 @@ class Network:
     """Learned layers. They are exported as they are, and no step looks inside."""
 
     name: str
-    module: Callable[..., object]
-    """From tensors to a list of tensors."""
+    module: Callable[..., object] | bytes
+    """A torch module from tensors to a list of tensors, or an ONNX model in opset 18."""
     parameters: int
 
 

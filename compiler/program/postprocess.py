@@ -33,6 +33,13 @@ class TopOfClass(Step):
 
 
 @dataclass(frozen=True)
+class Top(Step):
+    takes = gives = Data.PAIRS
+
+    n: int
+
+
+@dataclass(frozen=True)
 class Threshold(Step):
     takes = gives = Data.PAIRS
 
@@ -52,7 +59,7 @@ class Only(Step):
 
 @dataclass(frozen=True)
 class Nms(Step):
-    """Decodes the best `candidates`, clips them to the picture, and suppresses overlaps."""
+    """Decodes the best `candidates`, and suppresses overlaps."""
 
     takes, gives = Data.PAIRS, Data.DETECTIONS
 
@@ -64,6 +71,17 @@ class Nms(Step):
     keep: int
     """No survivor past so many can matter."""
     smallest_side: float | None
+    clips: bool
+    """Whether boxes are first clipped to the picture."""
+
+
+@dataclass(frozen=True)
+class Rank(Step):
+    """In place of NMS: decodes the best `keep`."""
+
+    takes, gives = Data.PAIRS, Data.DETECTIONS
+
+    keep: int
 
 
 @dataclass(frozen=True)
@@ -74,10 +92,22 @@ class Limit(Step):
 
 
 @dataclass(frozen=True)
+class Nominal:
+    """The resize and the pad as they were before rounding, down and across."""
+
+    scale: tuple[float, float]
+    offset: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Restore(Step):
     """Takes boxes and keypoints back through the program's geometry."""
 
     takes, gives = Data.DETECTIONS, Data.RESULTS
+
+    nominal: Nominal | None
+    """None undoes the whole-pixel pad, and each axis's own scale."""
+    clips: bool
 
 
 @dataclass(frozen=True)
@@ -86,6 +116,14 @@ class Masks(Step):
 
     format: MaskFormat
 
+
+@dataclass(frozen=True)
+class PrototypeMasks(Masks):
+    """Each is the sigmoid of a row's blend of the prototypes, within its box."""
+
+
+BOX_MASK_CELLS = 56
+"""For `PrototypeMasks`, which have no size of their own."""
 
 Layout = Literal["default", "packed", "deepstream"]
 

@@ -1,11 +1,14 @@
 """The steps from the input tensors to the canvas."""
 
-import math
 from dataclasses import dataclass
+from typing import Literal
 
 from detc.compiler.program.geometry import Size
+from detc.compiler.program.sizes import SizeRule
 from detc.compiler.program.step import Data, Step
 from detc.runtime.metadata import InputFormat, Region
+
+Filter = Literal["linear", "opencv", "antialias"]
 
 
 @dataclass(frozen=True)
@@ -23,42 +26,13 @@ class Crop(Step):
 
 
 @dataclass(frozen=True)
-class Stretch:
-    size: Size
-
-    def __call__(self, source: Size) -> Size:
-        return self.size
-
-    def largest(self, bound: Size) -> Size:
-        return self.size
-
-
-@dataclass(frozen=True)
-class Scale:
-    """The shorter side becomes `short`, unless the longer would then pass `long`."""
-
-    short: int
-    long: int
-
-    def __call__(self, source: Size) -> Size:
-        scale = min(self.short / min(source), self.long / max(source))
-        return math.floor(source[0] * scale), math.floor(source[1] * scale)
-
-    def largest(self, bound: Size) -> Size:
-        """Over all pictures within the bound. A side grows most when the other is one pixel."""
-        return min(self.long, self.short * bound[0]), min(self.long, self.short * bound[1])
-
-
-SizeRule = Stretch | Scale
-
-
-@dataclass(frozen=True)
 class Resize(Step):
     takes = gives = Data.PICTURES
 
     rule: SizeRule | None
     """None keeps each picture's size."""
     extent: Size
+    filter: Filter
 
 
 @dataclass(frozen=True)
@@ -69,6 +43,9 @@ class Normalize(Step):
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    color: Literal["rgb", "bgr"]
+    gain: int
+    """What the result is multiplied by."""
 
 
 @dataclass(frozen=True)
@@ -76,3 +53,6 @@ class Pad(Step):
     takes = gives = Data.PICTURES
 
     canvas: Size
+    offset: Size
+    fill: int | None
+    """A pixel value, before `Normalize`. None is zeros, after it."""

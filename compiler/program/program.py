@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 from detc.compiler.common.places import Places
+from detc.compiler.program.described import ReadColumns
 from detc.compiler.program.geometry import Geometry
+from detc.compiler.program.networks import KeypointHead
 from detc.compiler.program.postprocess import Masks
-from detc.compiler.program.preprocess import Input, Resize, Stretch
+from detc.compiler.program.preprocess import Input, Resize
+from detc.compiler.program.sizes import Stretch
 from detc.compiler.program.step import Data, Step
 from detc.runtime.metadata import FixedFit, InputFormat, MaskFormat
 
@@ -64,6 +67,11 @@ class Program:
     def masks(self) -> MaskFormat | None:
         step = self.find(Masks)
         return None if step is None else step.format
+
+    @property
+    def has_keypoints(self) -> bool:
+        columns = self.find(ReadColumns)
+        return bool(self.find(KeypointHead) or (columns and columns.keypoints))
 
     @property
     def fit(self) -> FixedFit:

@@ -17,6 +17,8 @@ class Data(Enum):
     PROPOSALS = "scored boxes with no class"
     POOLED = "the features inside each proposal"
     PREDICTIONS = "each row's class logits and encoded box"
+    RAW = "a whole network's outputs"
+    ROWS = "each row's encoded box and class scores"
     PAIRS = "scored pairs of a row and a class"
     DETECTIONS = "`limit` rows on the canvas"
     RESULTS = "`limit` rows in the frame"

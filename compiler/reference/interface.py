@@ -1,5 +1,6 @@
 """A model's own run on one picture, and the stages of it that can be run again on other boxes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -36,12 +37,15 @@ class ProposalStage(Protocol):
 class MaskStage(Protocol):
     @property
     def found(self) -> Array:
-        """[N,M,M] over each detection's box."""
+        """One for each detection, in the form that `over_box` and `paste` take."""
 
     def levels(self, boxes: Array) -> Array: ...
 
     def replay(self, box: Array, label: int) -> Array:
-        """The [M,M] mask for a box on the canvas."""
+        """The mask for a box on the canvas."""
+
+    def over_box(self, mask: Array, box: Array) -> Array:
+        """[M,M]. The box is in the source's pixels."""
 
     def paste(self, mask: Array, box: Array) -> Array:
         """Over the source. The box is in its pixels."""
@@ -60,6 +64,27 @@ class KeypointStage(Protocol):
 
 
 @dataclass(frozen=True)
+class PredictedKeypoints:
+    """Those that a network gives as numbers, with no heatmap."""
+
+    points: Array
+    scores: Array
+    replay: Callable[[Array, int], tuple[Array, Array]]
+    """The points and scores of the row with this box on the canvas, and this label."""
+
+
+class InnerTops(Protocol):
+    """Top-k selections inside a network."""
+
+    def replay(self, picks: list[Array]) -> tuple[Head, list[Array]]:
+        """With these indices forced on them: the predictions, and what each chose among."""
+
+
+class DoesNotFit(Exception):
+    """The network cannot take a picture of this size as it is."""
+
+
+@dataclass(frozen=True)
 class Trace:
     """One picture's result, and the way to it."""
 
@@ -71,7 +96,8 @@ class Trace:
     head: Head
     proposals: ProposalStage | None = None
     masks: MaskStage | None = None
-    keypoints: KeypointStage | None = None
+    keypoints: KeypointStage | PredictedKeypoints | None = None
+    inner_tops: InnerTops | None = None
     departure: str | None = None
     """How the user's own code changed this result, in a way that no step describes."""
 

@@ -44,7 +44,11 @@ class Placement:
     """The size of what the model was given, after any crop."""
     origin: Array
     """Where that lies in the frame, as x, y."""
-    resized: tuple[int, int]
+    resized: tuple[float, float]
+    offset: tuple[float, float] = (0, 0)
+    """The padding above it, and to its left."""
+    clips: bool = False
+    """Whether results are clipped to the source on their way back."""
 
     @property
     def ratio(self) -> Array:
@@ -52,7 +56,15 @@ class Placement:
         return np.array(self.source[::-1], np.float32) / np.array(self.resized[::-1], np.float32)
 
     def to_frame(self, boxes: Array) -> Array:
-        moved: Array = boxes * np.tile(self.ratio, 2) + np.tile(self.origin, 2)
+        """Also takes [...,2] points."""
+
+        def each(pair: Array | Sequence[float]) -> Array:
+            return np.resize(np.asarray(pair, np.float32), boxes.shape[-1])
+
+        in_source = (boxes - each(self.offset[::-1])) * each(self.ratio)
+        if self.clips:
+            in_source = in_source.clip(0, each(self.source[::-1]))
+        moved: Array = in_source + each(self.origin)
         return moved
 
     def to_source(self, boxes: Array) -> Array:
@@ -61,4 +73,4 @@ class Placement:
 
     def to_canvas(self, boxes: Array) -> Array:
         moved: Array = self.to_source(boxes) / np.tile(self.ratio, 2)
-        return moved
+        return moved + np.array(self.offset[::-1] * 2, np.float32)

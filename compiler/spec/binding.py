@@ -4,7 +4,7 @@ from typing import Any
 
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.entries import Entries, Entry
-from detc.compiler.spec.schema import Block, Removable
+from detc.compiler.spec.schema import Removable
 from detc.compiler.spec.values import Nothing
 from detc.compiler.spec.vocabulary import ARGUMENTS, OFF, leaf, parent
 from detc.grammar import syntax
@@ -28,7 +28,6 @@ class Binder:
                 self._call(key, item)
             else:
                 self._setting(key, item, "setting")
-        self._check_order(key)
 
     def lookup(self, owner: str, name: syntax.Word, noun: str) -> str | None:
         known = vocabulary.names(owner)
@@ -108,18 +107,6 @@ class Binder:
             else:
                 hint = _name_it(step, given)
                 self.error("only the first argument may go unnamed", given.span, hint)
-
-    def _check_order(self, block: str) -> None:
-        schema = vocabulary.section(block)
-        assert issubclass(schema, Block)
-        for before, after in schema.ordered:
-            first, second = self._live(f"{block}.{before}"), self._live(f"{block}.{after}")
-            if first and second and first.span.start > second.span.start:
-                hint = f"move it above line {second.span.line}"
-                self.error(f"`{before}` runs before `{after}`", first.span, hint)
-
-    def _live(self, step: str) -> Entry | None:
-        return None if f"{step}.{OFF}" in self.entries else self.entries.get(step)
 
 
 def plain(literal: syntax.Literal) -> Any:

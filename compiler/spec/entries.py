@@ -27,9 +27,16 @@ def _dropped(key: str, layer: Entries) -> bool:
     """Whether the layer turns this key's step off or on again, or chooses another alternative."""
     owner = parent(key)
     if ARGUMENTS in (key, owner):
-        return "model.architecture" in layer
+        return _dropped("model.factory", layer)
+    if owner and _is_outvoted(owner, layer):
+        return True
     if f"{owner}.{OFF}" in layer or (leaf(key) == OFF and owner in layer):
         return True
+    return _is_outvoted(key, layer)
+
+
+def _is_outvoted(key: str, layer: Entries) -> bool:
+    owner = parent(key)
     groups = vocabulary.section(owner).alternatives
     rivals = [name for group in groups if leaf(key) not in group for name in group]
     in_a_group = any(leaf(key) in group for group in groups)

@@ -16,10 +16,15 @@ def portable(settings: Settings, class_names: Sequence[str]) -> Settings:
             "classes": len(names) if numbered else names,
             "weights": _name(settings.model.weights),
             "factory": _name(settings.model.factory),
+            "onnx": _name(settings.model.onnx),
+            "transformers": _name(settings.model.transformers),
         }
     )
     export = settings.export.model_copy(update={"calibration": _name(settings.export.calibration)})
-    return settings.model_copy(update={"model": model, "export": export, "verify": Verify()})
+    blocks = {"model": model, "export": export, "verify": Verify()}
+    if function := settings.head.function:
+        blocks["head"] = settings.head.model_copy(update={"function": _name(function)})
+    return settings.model_copy(update=blocks)
 
 
 def _name(path: str | None) -> str | None:

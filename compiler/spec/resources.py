@@ -58,10 +58,23 @@ class Function:
 
 
 def factory(spec: Spec) -> Function | None:
-    if spec.settings.model.factory is None:
+    return _function(spec, "model.factory", spec.settings.model.factory)
+
+
+def head_function(spec: Spec) -> Function | None:
+    return _function(spec, "head.function", spec.settings.head.function)
+
+
+def _function(spec: Spec, key: str, written: str | None) -> Function | None:
+    if written is None:
         return None
-    where, _, name = spec.settings.model.factory.rpartition(":")
-    return Function(spec.path("model.factory", where) if where.endswith(".py") else where, name)
+    where, _, name = written.rpartition(":")
+    return Function(spec.path(key, where) if where.endswith(".py") else where, name)
+
+
+def onnx_file(spec: Spec) -> Path | None:
+    written = spec.settings.model.onnx
+    return None if written is None else spec.path("model.onnx", written)
 
 
 def calibration(spec: Spec) -> Path | None:
@@ -71,8 +84,13 @@ def calibration(spec: Spec) -> Path | None:
 
 def model_files(spec: Spec) -> dict[str, Path]:
     """By the keys that name them."""
-    function = factory(spec)
-    named = {"model.factory": function and function.where, "model.weights": weights(spec)}
+    build, read = factory(spec), head_function(spec)
+    named = {
+        "model.factory": build and build.where,
+        "model.weights": weights(spec),
+        "model.onnx": onnx_file(spec),
+        "head.function": read and read.where,
+    }
     return {key: path for key, path in named.items() if isinstance(path, Path)}
 
 

@@ -13,6 +13,8 @@ from detc.grammar.source import Span
 
 Problems = Iterator[Diagnostic]
 
+ONE_SIZE = "give `input` a `height` and `width`: `run` fits pictures of other sizes"
+
 _PAIRS = [
     ("input", "height", "width"),
     ("input", "max_height", "max_width"),
@@ -52,9 +54,40 @@ def _alternatives(spec: Spec) -> Problems:
     for owner in filter(vocabulary.is_section, vocabulary.all_keys()):
         groups = vocabulary.section(owner).alternatives
         given = [[name for name in group if f"{owner}.{name}" in spec.spans] for group in groups]
-        if given and all(given):
+        if len(given := list(filter(None, given))) > 1:
             message = f"`{given[0][0]}` and `{given[1][0]}` exclude each other"
             yield spec.at(f"{owner}.{given[1][0]}").problem(message, "keep one of them")
+
+
+def _order(spec: Spec) -> Problems:
+    """Within one file. Across files, a step takes the place of the one that it changes."""
+    for name, block in spec.settings:
+        for before, after in block.ordered():
+            if spec.uses(f"{name}.{before}") and spec.uses(f"{name}.{after}"):
+                first, second = spec.spans[f"{name}.{before}"], spec.spans[f"{name}.{after}"]
+                if first.source is second.source and first.start > second.start:
+                    hint = f"move it above line {second.line}"
+                    yield Diagnostic(f"`{before}` runs before `{after}`", first, hint)
+
+
+def _resize(spec: Spec) -> Problems:
+    resize, pad = spec.settings.preprocess.resize, spec.settings.preprocess.pad
+    if resize.round and (resize.height or (resize.fit and resize.round == "detr")):
+        hint = "a stretch is whole already" if resize.height else "it goes with `min` and `max`"
+        yield spec.at("preprocess.resize.round").problem(f"`{resize.round}` has no use here", hint)
+    if not spec.settings.input.max_height:
+        return
+    needs_one_size = {
+        "resize.fit": resize.fit,
+        "resize.round": resize.round not in (None, "down"),
+        "resize.multiple": resize.multiple,
+        "resize.filter": resize.filter not in (None, "linear"),
+        "pad.place": pad.place == "center",
+        "pad.fill": pad.fill is not None,
+    }
+    for key in (key for key, is_given in needs_one_size.items() if is_given):
+        message = f"this `{vocabulary.leaf(key)}` does not go with `max_height`"
+        yield spec.at(f"preprocess.{key}").problem(message, ONE_SIZE)
 
 
 def _input(spec: Spec) -> Problems:
@@ -98,6 +131,11 @@ def unfit_heads(spec: Spec, *, masks: bool, keypoints: bool) -> Problems:
         if is_on and outputs != "default":
             hint = f"add `{name}(off)` to `postprocess`"
             yield spec.at("export.outputs").problem(f"`{outputs}` has no place for {name}", hint)
+
+
+def unfit_keys(spec: Spec, keys: Iterable[str], model: str) -> Problems:
+    """Those that mean nothing for this kind of model."""
+    return (lacks(spec, key, model) for key in keys if spec.uses(key))
 
 
 def lacks(spec: Spec, step: str, model: str) -> Diagnostic:
@@ -170,6 +208,8 @@ def _forbid(spec: Spec) -> Problems:
 
 RULES = (
     Rule(_alternatives),
+    Rule(_order, needs=("preprocess.resize.filter", "preprocess.pad.fill")),
+    Rule(_resize),
     Rule(_input, needs_every_name=True),
     Rule(_files, about_the_model=True),
     Rule(_arguments, needs_every_name=True, about_the_model=True),

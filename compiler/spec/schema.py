@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from annotated_types import Ge, MinLen
+from annotated_types import Ge, Len, MinLen
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from detc.compiler.spec.values import (
@@ -10,6 +10,7 @@ from detc.compiler.spec.values import (
     Arguments,
     Between,
     Candidates,
+    Color,
     Expect,
     Flag,
     Folder,
@@ -17,8 +18,10 @@ from detc.compiler.spec.values import (
     Name,
     Numbers,
     Offset,
+    Output,
     Positive,
     Positives,
+    PythonFunction,
     Rounds,
     Rows,
     Side,
@@ -50,9 +53,13 @@ class Section(BaseModel):
     """Groups of keys that exclude each other."""
 
 
+Pairs = tuple[tuple[str, str], ...]
+
+
 class Block(Section):
-    ordered: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Pairs of steps that would mean something else the other way round."""
+    def ordered(self) -> Pairs:
+        """Steps that would mean something else the other way round."""
+        return ()
 
 
 class Step(Section):
@@ -74,14 +81,14 @@ class Anchors(Step):
 
 
 class Model(Block):
-    alternatives = (("architecture",), ("factory",))
+    alternatives = (("architecture",), ("factory",), ("transformers",), ("onnx",))
 
     architecture: Annotated[Architecture, AnyCase] | None = None
-    factory: Annotated[
-        str | None,
-        StringConstraints(pattern=r"^.+:[\w.]+$"),
-        Expect('"file.py:function" or "package.module:function"', "text"),
+    transformers: Annotated[
+        Name | None, Expect('"owner/name", "owner/name@revision" or a folder in quotes', "text")
     ] = None
+    onnx: Annotated[Name | None, Expect("an ONNX file's path in quotes", "text")] = None
+    factory: PythonFunction | None = None
     arguments: Arguments | None = None
     weights: Annotated[
         Name | None, Expect("a path in quotes, a torchvision name or `random`", "text")
@@ -97,6 +104,8 @@ class Model(Block):
         Annotated[int, Between(1, 100_000)] | Annotated[list[Name], MinLen(1)] | Name | None,
         Expect("a count, a list of names, or a text file's path in quotes", "path"),
     ] = None
+    color: Color | None = None
+    range: Literal[1, 255] | None = None
     norm_eps: Annotated[float, Ge(0), Expect("a number, 0 or above")] | None = None
     roi_samples: Annotated[int, Between(1, 64)] | None = None
     anchors: Anchors = Field(default_factory=Anchors)
@@ -114,7 +123,7 @@ class Input(Block):
     dtype: Annotated[Literal["uint8", "float32"], AnyCase] = "uint8"
     range: Literal[1, 255] | None = None
     layout: Annotated[Literal["nhwc", "nchw"], AnyCase] = "nhwc"
-    color: Annotated[Literal["rgb", "bgr"], AnyCase] = "rgb"
+    color: Color = "rgb"
 
 
 class Crop(Removable):
@@ -135,12 +144,16 @@ class Normalize(Removable):
 
 
 class Resize(Removable):
-    alternatives = (("min", "max"), ("height", "width"))
+    alternatives = (("min", "max"), ("height", "width"), ("fit",))
 
     min: Side | None = None
     max: Annotated[int, Between(1, 1_000_000)] | None = None
     height: Side | None = None
     width: Side | None = None
+    fit: Annotated[list[Side] | None, Len(2, 2), Expect("a height and a width: [640, 640]")] = None
+    round: Annotated[Literal["down", "nearest", "detr"], AnyCase] | None = None
+    multiple: Side | None = None
+    filter: Annotated[Literal["linear", "opencv", "antialias"], AnyCase] | None = None
 
 
 class Pad(Removable):
@@ -149,15 +162,72 @@ class Pad(Removable):
     multiple: Side | None = None
     height: Side | None = None
     width: Side | None = None
+    place: Annotated[Literal["corner", "center"], AnyCase] | None = None
+    fill: Annotated[int, Between(0, 255)] | None = None
 
 
 class Preprocess(Block):
-    ordered = (("crop", "resize"), ("crop", "pad"), ("normalize", "pad"), ("resize", "pad"))
-
     crop: Crop = Field(default_factory=Crop)
     normalize: Normalize = Field(default_factory=Normalize)
     resize: Resize = Field(default_factory=Resize)
     pad: Pad = Field(default_factory=Pad)
+
+    @property
+    def works_on_pixels(self) -> bool:
+        """Whether `resize` or `pad` needs the raw pixels, so that `normalize` comes last."""
+        return self.resize.filter in ("opencv", "antialias") or self.pad.fill is not None
+
+    def ordered(self) -> Pairs:
+        late = (("resize", "normalize"), ("pad", "normalize"))
+        normalizing = late if self.works_on_pixels else (("normalize", "pad"),)
+        return (("crop", "resize"), ("crop", "pad"), *normalizing, ("resize", "pad"))
+
+
+class Columns(Step):
+    output: Output | None = None
+
+
+class HeadBoxes(Columns):
+    format: Annotated[Literal["xyxy", "cxcywh"], AnyCase] = "xyxy"
+    units: Annotated[Literal["pixels", "fraction"], AnyCase] = "pixels"
+    strides: Annotated[list[Side] | None, MinLen(1), Expect("a list of strides: [8, 16, 32]")] = (
+        None
+    )
+
+
+class HeadObjectness(Columns):
+    function: Annotated[Literal["none", "sigmoid"], AnyCase] = "none"
+
+
+class HeadScores(Columns):
+    function: Annotated[Literal["none", "sigmoid", "softmax"], AnyCase] = "none"
+    background: Annotated[Literal["none", "first", "last"], AnyCase] = "none"
+
+
+class HeadKeypoints(Columns):
+    count: Annotated[int, Between(1, 1_000)] | None = None
+    values: Literal[3, 2] = 3
+
+
+class HeadMasks(Columns):
+    prototypes: Output | None = None
+
+
+class Head(Block):
+    alternatives = (
+        ("function",),
+        ("boxes", "objectness", "scores", "labels", "keypoints", "masks"),
+    )
+
+    function: PythonFunction | None = None
+    select: Annotated[Literal["best", "all"], AnyCase] | None = None
+    layout: Annotated[Literal["rows", "columns"], AnyCase] | None = None
+    boxes: HeadBoxes = Field(default_factory=HeadBoxes)
+    objectness: HeadObjectness = Field(default_factory=HeadObjectness)
+    scores: HeadScores = Field(default_factory=HeadScores)
+    labels: Columns = Field(default_factory=Columns)
+    keypoints: HeadKeypoints = Field(default_factory=HeadKeypoints)
+    masks: HeadMasks = Field(default_factory=HeadMasks)
 
 
 class Top(Step):
@@ -184,13 +254,17 @@ class ProposalNms(Step):
     rounds: Rounds | None = None
 
 
-class Proposals(Block):
-    ordered = (("top", "nms"), ("top", "limit"), ("nms", "limit"))
+_SELECTING = (("top", "nms"), ("top", "limit"), ("nms", "limit"))
 
+
+class Proposals(Block):
     top: Top = Field(default_factory=Top)
     threshold: ProposalThreshold = Field(default_factory=ProposalThreshold)
     nms: ProposalNms = Field(default_factory=ProposalNms)
     limit: Limit = Field(default_factory=Limit)
+
+    def ordered(self) -> Pairs:
+        return _SELECTING
 
 
 class Only(Removable):
@@ -199,11 +273,16 @@ class Only(Removable):
     ] = None
 
 
-class Nms(Step):
+class Nms(Removable):
     iou: Fraction | None = None
     agnostic: Flag = False
     candidates: Candidates | None = None
     rounds: Rounds | None = None
+
+
+class Restore(Step):
+    scale: Annotated[Literal["actual", "nominal"], AnyCase] | None = None
+    clip: Flag | None = None
 
 
 class Masks(Removable):
@@ -216,15 +295,17 @@ class Keypoints(Removable):
 
 
 class Postprocess(Block):
-    ordered = (*Proposals.ordered, ("top", "only"), ("only", "limit"))
-
     threshold: Threshold = Field(default_factory=Threshold)
     top: Top = Field(default_factory=Top)
     only: Only = Field(default_factory=Only)
     nms: Nms = Field(default_factory=Nms)
     limit: Limit = Field(default_factory=Limit)
+    restore: Restore = Field(default_factory=Restore)
     masks: Masks = Field(default_factory=Masks)
     keypoints: Keypoints = Field(default_factory=Keypoints)
+
+    def ordered(self) -> Pairs:
+        return (*_SELECTING, ("top", "only"), ("only", "limit"), ("nms", "restore"))
 
 
 class Export(Block):
@@ -255,6 +336,7 @@ class Settings(Section):
     model: Model = Field(default_factory=Model)
     input: Input = Field(default_factory=Input)
     preprocess: Preprocess = Field(default_factory=Preprocess)
+    head: Head = Field(default_factory=Head)
     proposals: Proposals = Field(default_factory=Proposals)
     postprocess: Postprocess = Field(default_factory=Postprocess)
     export: Export = Field(default_factory=Export)

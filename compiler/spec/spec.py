@@ -6,7 +6,7 @@ from pathlib import Path
 
 from detc.compiler.common.places import Places
 from detc.compiler.spec.schema import Settings
-from detc.compiler.spec.vocabulary import OFF
+from detc.compiler.spec.vocabulary import OFF, is_section, parent
 from detc.grammar.source import Span
 
 
@@ -23,6 +23,11 @@ class Spec:
     def uses(self, step: str) -> bool:
         """Whether the step was written, other than to turn it off."""
         return step in self.spans and f"{step}.{OFF}" not in self.spans
+
+    @property
+    def head_steps(self) -> list[str]:
+        """Their keys, in the order written."""
+        return [key for key in self.spans if parent(key) == "head" and is_section(key)]
 
     def path(self, key: str, written: str) -> Path:
         return locate(written, self.at(key).span)

@@ -56,3 +56,10 @@ Arguments = Annotated[dict[str, Any], Expect("any names, each with a value")]
 
 Name = Annotated[str, StringConstraints(min_length=1)]
 Folder = Annotated[Name, Expect("a folder's path in quotes", "path")]
+Color = Annotated[Literal["rgb", "bgr"], AnyCase]
+Output = Annotated[Annotated[int, Ge(0)] | Name, Expect("an output's name or index")]
+PythonFunction = Annotated[
+    str,
+    StringConstraints(pattern=r"^.+:[\w.]+$"),
+    Expect('"file.py:function" or "package.module:function"', "text"),
+]

@@ -10,7 +10,7 @@ from detc.compiler.spec.values import Between, Expect
 OFF = "off"
 ARGUMENTS = "model.arguments"
 """Written as a step, but with names of the user's own."""
-UNNAMED = ("n", "score", "classes", "form")
+UNNAMED = ("n", "score", "classes", "form", "output")
 """The first arguments that people write without their names."""
 
 

@@ -1,6 +1,6 @@
 """Settings back to `.det` text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from detc.compiler.spec import vocabulary
@@ -11,10 +11,19 @@ from detc.grammar.formatter import quoted
 _WIDTH = 100
 
 
-def write_spec(settings: Settings, notes: Mapping[str, str] | None = None) -> str:
-    """Writes what was set. `notes` puts a comment above the item with that dotted key."""
+def write_spec(
+    settings: Settings, notes: Mapping[str, str] | None = None, head_order: Sequence[str] = ()
+) -> str:
+    """Writes what was set. `notes` puts a comment above the item with that dotted key.
+
+    `head_order` has the keys of the head's steps, whose order is part of their meaning.
+    """
     blocks: dict[str, list[str]] = {}
-    for key, text in write_items(settings).items():
+    items = _items(settings)
+    last = ["preprocess.normalize"] if settings.preprocess.works_on_pixels else []
+    last += head_order
+    for key in [*(key for key in items if key not in last), *(key for key in last if key in items)]:
+        text = items[key]
         comment = [f"# {line}" for line in (notes or {}).get(key, "").splitlines()]
         blocks.setdefault(vocabulary.parent(key), []).extend([*comment, text])
     return "\n".join(
@@ -23,7 +32,7 @@ def write_spec(settings: Settings, notes: Mapping[str, str] | None = None) -> st
     )
 
 
-def write_items(settings: Settings) -> dict[str, str]:
+def _items(settings: Settings) -> dict[str, str]:
     """The text of each setting and step that was set, by its dotted key."""
     items = {}
     for block, section in _given(settings):

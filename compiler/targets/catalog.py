@@ -13,7 +13,9 @@ _PORTABLE_RULES = (
     *onnxruntime.RULES_CUDA,
     *openvino.RULES,
 )
-_PORTABLE_CHOICES = Choices(max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22)
+_PORTABLE_CHOICES = Choices(
+    avoids=tensorrt.AVOIDED, max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22
+)
 
 TARGETS = {
     target.name: target

@@ -21,6 +21,8 @@ class Choices:
     """Whether a matrix product is true fp32, so that one may replace several passes over pixels."""
     moves_bytes: bool = False
     """Whether uint8 pixels can be sliced and gathered as they are."""
+    avoids: tuple[str, ...] = ()
+    """Ops that the target takes, but that are better written in terms of others."""
     max_top_k: int | None = None
     index_type: Literal["INT32", "INT64"] = "INT32"
     nms_block: int = 1024

@@ -5,6 +5,8 @@ from detc.compiler.targets.rules import Rule, op_table
 from detc.compiler.targets.target import Choices, Release, Target
 
 MAX_TOP_K = 3840
+# Reported to give wrong results in fp32, with no error: NVIDIA/TensorRT, reports 4813 and 4646.
+AVOIDED = ("GridSample",)
 
 _DOC_8 = "onnx-tensorrt 8.6-GA, docs/operators.md"
 _DOC_10 = "onnx-tensorrt 10.1-GA, docs/operators.md"
@@ -98,8 +100,8 @@ RULES_RTX: tuple[Rule, ...] = (
     *_COMMON,
 )
 
-_NARROW = Choices(max_top_k=MAX_TOP_K)
-_WIDE = Choices(max_top_k=MAX_TOP_K, index_type="INT64")
+_NARROW = Choices(avoids=AVOIDED, max_top_k=MAX_TOP_K)
+_WIDE = Choices(avoids=AVOIDED, max_top_k=MAX_TOP_K, index_type="INT64")
 
 TENSORRT = Target(
     (

@@ -136,8 +136,8 @@ class Tally:
             report.divergence = diagnose(self._suspect[1])
             if not self._suspect[1].read_taps():
                 report.notes.append(
-                    "an engine keeps no inner tensors: to prove ties among proposals and to find "
-                    f"the stage, verify its ONNX file with `--backend {report.backend}`"
+                    "an engine keeps no inner tensors, so a tie inside the model cannot be proven: "
+                    f"for that, verify its ONNX file with `--backend {report.backend}`"
                 )
 
     def _judge_evidence(self) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from detc.compiler.common.quiet import quiet
 from detc.compiler.frontends.interface import Translation
 from detc.compiler.reference import Trace
+from detc.compiler.reference.interface import DoesNotFit
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.comparing.detections import as_detections
 from detc.compiler.verification.compiled import identity, staleness
@@ -120,9 +122,10 @@ class _Verifier:
         trace, fitted, path = comparison.trace, picture.fitted, Path(picture.name)
         alone = trace
         if padding := self._report.padding:
-            alone = self._reference.run(fitted.pixels, alone=True)
-            padding.detections += len(alone.rows)
-            padding.unchanged += len(match(alone.rows, trace.rows, self._report.tolerances))
+            with suppress(DoesNotFit):
+                alone = self._reference.run(fitted.pixels, alone=True)
+                padding.detections += len(alone.rows)
+                padding.unchanged += len(match(alone.rows, trace.rows, self._report.tolerances))
         ours = restore(comparison.found, fitted)
         unfitted = self._unfitted(picture, ours) if fitted.changed else alone
         if self._accuracy:
@@ -138,7 +141,9 @@ class _Verifier:
         report.fitting.pictures += 1
         trace = fitting.as_it_is(self._program, self._reference, picture.original, picture.fitted)
         if trace is None:
-            report.note("some pictures are too large to run as they are, with no `resize`")
+            report.note(
+                "the model cannot run on some pictures as they are, so fitting's cost is unknown"
+            )
             return None
         if trace.departure:
             report.note("on some pictures as they are, the model's own code changes the answer")

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from typing import Any
 
 import torch
 from torch import nn
@@ -10,6 +11,8 @@ from detc.compiler.spec.spec import Spec
 
 # DataParallel and torch.compile add these to the names, at any depth.
 _WRAPPERS = re.compile(r"(?<![^.])((module|_orig_mod)\.)+")
+# Some torch releases refuse an eps of 0. This one is lost in any float32 sum.
+_NO_EPS = 1e-37
 
 
 def bare(name: str) -> str:
@@ -25,12 +28,24 @@ def weights_hash(model: nn.Module) -> str:
     return digest.hexdigest()
 
 
+def set_norm_eps(spec: Spec, model: nn.Module) -> None:
+    if (eps := spec.settings.model.norm_eps) is not None:
+        for layer in _batch_norms(model):
+            layer.eps = max(eps, _NO_EPS)
+
+
 def layer_traits(model: nn.Module) -> dict[str, str]:
     """What a state dict does not hold."""
-    norms = (layer for layer in model.modules() if hasattr(layer, "running_var"))
-    # Each eps below this one is lost in a float32 sum.
-    epsilons = {max(layer.eps, 1e-30) for layer in norms if isinstance(layer.eps, int | float)}
+    epsilons = {layer.eps if layer.eps > _NO_EPS else 0 for layer in _batch_norms(model)}
     return {"norm_eps": ", ".join(f"{eps:g}" for eps in sorted(epsilons))}
+
+
+def _batch_norms(model: nn.Module) -> list[Any]:
+    """Frozen ones too, which each library defines for itself."""
+    has_statistics = (
+        layer for layer in model.modules() if getattr(layer, "running_var", None) is not None
+    )
+    return [layer for layer in has_statistics if hasattr(layer, "eps")]
 
 
 def require_numbers(spec: Spec, model: nn.Module) -> None:

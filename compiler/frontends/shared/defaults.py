@@ -30,6 +30,14 @@ def fill(spec: Spec, defaults: Defaults) -> Spec:
         raise spec.at(key).error(f"the model's own `{key}` is {values[key]}", hint) from None
 
 
+def nms_bounds(spec: Spec, fewest_candidates: int) -> Defaults:
+    limit = filled(spec.settings.postprocess.limit.n)
+    return {
+        "postprocess.nms.candidates": max(fewest_candidates, 8 * limit),
+        "postprocess.nms.rounds": ROUNDS,
+    }
+
+
 def filled(value: T | None) -> T:
     """A setting that the frontend has given a default."""
     assert value is not None

@@ -2,17 +2,13 @@
 
 import math
 
-import numpy as np
-
 from detc.compiler.common.maxima import MAX_CANVAS, MAX_SIDE
 from detc.compiler.frontends.shared.defaults import filled
 from detc.compiler.program import Geometry, Size
-from detc.compiler.program.preprocess import Scale, SizeRule, Stretch
-from detc.compiler.reference import Array
-from detc.compiler.spec.schema import Crop
+from detc.compiler.program.postprocess import Nominal
+from detc.compiler.program.sizes import Fit, Scale, SizeRule, Stretch
 from detc.compiler.spec.spec import Spec
 from detc.runtime.metadata import InputFormat, Region
-from detc.runtime.pictures import Pixels
 
 
 def input_format(spec: Spec) -> InputFormat:
@@ -32,23 +28,46 @@ def input_format(spec: Spec) -> InputFormat:
 
 def size_rule(spec: Spec) -> SizeRule | None:
     resize = spec.settings.preprocess.resize
+    rounding, multiple = resize.round or "down", resize.multiple or 1
     if resize.height and resize.width:
-        return Stretch((resize.height, resize.width))
+        return Stretch((resize.height, resize.width), multiple)
+    if resize.fit:
+        return Fit((resize.fit[0], resize.fit[1]), rounding, multiple)
     if resize.min and resize.max:
-        return Scale(resize.min, resize.max)
+        return Scale(resize.min, resize.max, rounding, multiple)
     return None
 
 
 def resolve_geometry(spec: Spec) -> Geometry:
-    frame, rule = input_format(spec), size_rule(spec)
-    region = _region(spec, frame)
-    extent = _extent(spec, rule, (region.height, region.width), any_size=frame.any_size)
-    resized = extent if isinstance(rule, Stretch) or not frame.any_size else None
+    frame = input_format(spec)
+    return geometry_of(spec, _region(spec, frame), any_size=frame.any_size)
+
+
+def geometry_of(spec: Spec, region: Region, *, any_size: bool = False) -> Geometry:
+    rule = size_rule(spec)
+    extent = _extent(spec, rule, (region.height, region.width), any_size=any_size)
+    resized = extent if isinstance(rule, Stretch) or not any_size else None
     canvas = _canvas(spec, extent)
     if resized and (resized[0] > canvas[0] or resized[1] > canvas[1]):
         message = f"the resized picture is {resized[0]}x{resized[1]}, larger than this"
         raise spec.at("preprocess.pad").error(message, "pad to at least that size")
-    return Geometry(region, resized, (min(extent[0], canvas[0]), min(extent[1], canvas[1])), canvas)
+    extent = min(extent[0], canvas[0]), min(extent[1], canvas[1])
+    if spec.settings.preprocess.pad.place != "center":
+        return Geometry(region, resized, extent, canvas)
+    offset = (canvas[0] - extent[0]) // 2, (canvas[1] - extent[1]) // 2
+    return Geometry(region, resized, extent, canvas, offset)
+
+
+def nominal(spec: Spec, geometry: Geometry) -> Nominal | None:
+    """None unless `restore` asks for it."""
+    if spec.settings.postprocess.restore.scale != "nominal":
+        return None
+    source, rule = (geometry.region.height, geometry.region.width), size_rule(spec)
+    down, across = rule.scale(source) if rule else (1.0, 1.0)
+    if spec.settings.preprocess.pad.place != "center":
+        return Nominal((down, across), (0, 0))
+    spare = geometry.canvas[0] - source[0] * down, geometry.canvas[1] - source[1] * across
+    return Nominal((down, across), (spare[0] / 2, spare[1] / 2))
 
 
 def _region(spec: Spec, frame: InputFormat) -> Region:
@@ -61,7 +80,7 @@ def _region(spec: Spec, frame: InputFormat) -> Region:
 def _extent(spec: Spec, rule: SizeRule | None, source: Size, *, any_size: bool) -> Size:
     if rule is None:
         return source
-    extent = rule.largest(source) if any_size else rule(source)
+    extent = rule.largest(source) if any_size and isinstance(rule, Scale) else rule(source)
     if min(extent) < 1 or max(extent) > MAX_SIDE:
         message = f"a {source[0]}x{source[1]} picture would become {extent[0]}x{extent[1]}"
         raise spec.at("preprocess.resize").error(message, f"each side must be from 1 to {MAX_SIDE}")
@@ -77,15 +96,3 @@ def _canvas(spec: Spec, extent: Size) -> Size:
         message = f"the model would see {height}x{width}, over {MAX_CANVAS:,} pixels"
         raise spec.at("preprocess").error(message, "resize or pad to less")
     return height, width
-
-
-def cropped(pixels: Pixels, crop: Crop, zoom: tuple[float, float]) -> tuple[Pixels, Array]:
-    """For a reference: the part that the model is given, and where it lies, as x, y."""
-    rows = _zoomed(crop.top, crop.height, zoom[0], pixels.shape[0])
-    columns = _zoomed(crop.left, crop.width, zoom[1], pixels.shape[1])
-    return pixels[rows, columns], np.array([columns.start, rows.start], np.float32)
-
-
-def _zoomed(start: int | None, length: int | None, zoom: float, size: int) -> slice:
-    first = min(round((start or 0) * zoom), size - 1)
-    return slice(first, first + math.ceil(length * zoom) if length else size)

@@ -1,14 +1,27 @@
-"""The two ends of every program. The spec has its defaults filled in."""
+"""The steps that every kind of model shares. The spec has its defaults filled in."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from detc.compiler.frontends.shared.geometry import input_format, size_rule
+from detc.compiler.frontends.shared.defaults import filled
+from detc.compiler.frontends.shared.geometry import input_format, nominal, size_rule
 from detc.compiler.program import Export, Geometry, Program, Step
+from detc.compiler.program.described import ReadColumns, Select
 from detc.compiler.program.limits import require_within_limits
 from detc.compiler.program.networks import MaskHead
-from detc.compiler.program.postprocess import Masks, Outputs, Restore
+from detc.compiler.program.postprocess import (
+    Limit,
+    Masks,
+    Nms,
+    Only,
+    Outputs,
+    PrototypeMasks,
+    Rank,
+    Restore,
+    Threshold,
+    Top,
+)
 from detc.compiler.program.preprocess import Crop, Input, Normalize, Pad, Resize
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
@@ -24,35 +37,81 @@ def assemble(
 ) -> Program:
     """`model_steps` lead from the canvas to the detections on it."""
     middle = list(model_steps)
-    has_masks = any(isinstance(step, MaskHead) for step in middle)
-    steps = (*_to_the_canvas(spec, geometry), *middle, *_to_the_outputs(spec, masks=has_masks))
+    steps = (*_to_the_canvas(spec, geometry), *middle, *_to_the_outputs(spec, geometry, middle))
     program = Program(steps, geometry, tuple(class_names), _export(spec), spec.at)
     require_within_limits(program)
     return program
 
 
 def _to_the_canvas(spec: Spec, geometry: Geometry) -> Iterator[Step]:
-    frame, normalize = input_format(spec), spec.settings.preprocess.normalize
+    frame, given = input_format(spec), spec.settings.preprocess
     yield Input(spec.at("input"), frame)
     if spec.uses("preprocess.crop"):
         yield Crop(spec.at("preprocess.crop"), geometry.region)
-    # The two commute, and this way round a large frame is never whole in float.
-    yield Resize(spec.at("preprocess.resize"), size_rule(spec), geometry.extent)
-    yield Normalize(
-        spec.at("preprocess.normalize"),
-        mean=tuple(normalize.mean or [0.0] * frame.channels),
-        std=tuple(normalize.std or [1.0] * frame.channels),
+    # Linear resizing commutes with `normalize`, and this way a large frame is never whole in float.
+    yield Resize(
+        spec.at("preprocess.resize"),
+        size_rule(spec),
+        geometry.extent,
+        given.resize.filter or "linear",
     )
-    yield Pad(spec.at("preprocess.pad"), geometry.canvas)
+    normalize = Normalize(
+        spec.at("preprocess.normalize"),
+        mean=tuple(given.normalize.mean or [0.0] * frame.channels),
+        std=tuple(given.normalize.std or [1.0] * frame.channels),
+        color=spec.settings.model.color or "rgb",
+        gain=spec.settings.model.range or 1,
+    )
+    pad = Pad(spec.at("preprocess.pad"), geometry.canvas, geometry.offset, given.pad.fill)
+    yield from (normalize, pad) if pad.fill is None else (pad, normalize)
 
 
-def _to_the_outputs(spec: Spec, *, masks: bool) -> Iterator[Step]:
-    yield Restore(spec.at("postprocess.restore"))
-    if masks:
-        wanted = spec.settings.postprocess.masks
-        mask_format = MaskFormat(form=wanted.form, threshold=wanted.threshold)
-        yield Masks(spec.at("postprocess.masks"), mask_format)
+def _to_the_outputs(spec: Spec, geometry: Geometry, middle: list[Step]) -> Iterator[Step]:
+    given = spec.settings.postprocess
+    yield Restore(spec.at("postprocess.restore"), nominal(spec, geometry), bool(given.restore.clip))
+    mask_format = MaskFormat(form=given.masks.form, threshold=given.masks.threshold)
+    for step in middle:
+        if isinstance(step, MaskHead):
+            yield Masks(spec.at("postprocess.masks"), mask_format)
+        elif isinstance(step, ReadColumns) and step.prototypes:
+            yield PrototypeMasks(spec.at("postprocess.masks"), mask_format)
     yield Outputs(spec.at("export.outputs"), spec.settings.export.outputs)
+
+
+def threshold(spec: Spec) -> Threshold:
+    score = spec.settings.postprocess.threshold.score
+    return Threshold(
+        spec.at("postprocess.threshold"), tuple(score) if isinstance(score, list) else score
+    )
+
+
+def nms_and_limit(spec: Spec, *, clips: bool, smallest_side: float | None = None) -> Iterator[Step]:
+    nms, limit = spec.settings.postprocess.nms, filled(spec.settings.postprocess.limit.n)
+    if nms.off:
+        yield Rank(spec.at("postprocess.nms"), limit)
+    else:
+        yield Nms(
+            spec.at("postprocess.nms"),
+            iou=filled(nms.iou),
+            agnostic=nms.agnostic,
+            candidates=filled(nms.candidates),
+            rounds=filled(nms.rounds),
+            keep=limit,
+            smallest_side=smallest_side,
+            clips=clips,
+        )
+    yield Limit(spec.at("postprocess.limit"), limit)
+
+
+def selecting_rows(spec: Spec, only: list[int] | None, *, every_class: bool) -> Iterator[Step]:
+    """From a whole network's scored rows to the detections."""
+    yield Select(spec.at("head.select"), every_class)
+    yield threshold(spec)
+    if top := spec.settings.postprocess.top.n:
+        yield Top(spec.at("postprocess.top"), top)
+    if only is not None:
+        yield Only(spec.at("postprocess.only"), tuple(only))
+    yield from nms_and_limit(spec, clips=False)
 
 
 def _export(spec: Spec) -> Export:

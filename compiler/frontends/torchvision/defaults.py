@@ -30,6 +30,8 @@ def _resize(spec: Spec, transform: Any) -> Defaults:
     given = spec.settings.preprocess.resize
     if transform.resize is unresized and not spec.uses("preprocess.resize"):
         return {f"preprocess.resize.{OFF}": True}
+    if given.fit:
+        return {}
     if transform.fixed_size and not (given.min or given.max):
         width, height = transform.fixed_size
         return {"preprocess.resize.height": height, "preprocess.resize.width": width}

@@ -1,29 +1,23 @@
 """Writes a first spec for a checkpoint: all that it tells, and marks on what it cannot."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from detc.compiler.common.errors import SpecError
 from detc.compiler.common.quiet import quiet
 from detc.compiler.frontends.interface import MARK, DraftRequest
-from detc.compiler.frontends.shared.defaults import fill
-from detc.compiler.frontends.shared.user_code import importable
-from detc.compiler.frontends.torchvision.loading import builders, identify
-from detc.compiler.frontends.torchvision.loading.checkpoint import (
+from detc.compiler.frontends.pytorch.checkpoint import (
     Tensors,
     UntrustedPickle,
     read_checkpoint,
 )
-from detc.compiler.frontends.torchvision.loading.model import fetch
+from detc.compiler.frontends.pytorch.sources import fetch
+from detc.compiler.frontends.shared.defaults import fill
+from detc.compiler.frontends.shared.drafts import BOUNDS, NOTES, relative, spelled_out, translated
+from detc.compiler.frontends.shared.user_code import importable
+from detc.compiler.frontends.torchvision.loading import builders, identify
 from detc.compiler.frontends.torchvision.loading.state import Ambiguous, find_state
 from detc.compiler.frontends.torchvision.translation import translate
 from detc.compiler.spec import resources
-from detc.compiler.spec.entries import flatten, nest
-from detc.compiler.spec.reading import parse_spec
-from detc.compiler.spec.schema import Settings
-from detc.compiler.spec.writing import write_spec
-from detc.grammar.source import Source
 from detc.runtime.errors import DetcError
 
 _HEADER = f"""\
@@ -31,17 +25,11 @@ _HEADER = f"""\
 # the code that trained it.
 
 """
-_BOUNDS = "`candidates` and `rounds` are static bounds: `detc verify` checks them."
-_NOTES = {
+_NOTES = NOTES | {
     "model.classes": 'A count, or names by label: ["background", "bolt"], or "names.txt".',
     "input.height": f"{MARK} the size of your pictures. For mixed sizes: max_height and max_width.",
-    "input.dtype": "Or float32, with `range = 1` or `range = 255`.",
-    "input.color": "OpenCV gives bgr.",
     "proposals.top": "On each level.",
-    "postprocess.nms": _BOUNDS,
-    "postprocess.masks": "`box` gives a small mask for each box, `image` one over the picture.",
-    "export.target": "Or onnxruntime, cuda, tensorrt, tensorrt_rtx or openvino.",
-    "export.precision": "Or fp16.",
+    "postprocess.nms": BOUNDS,
 }
 # A whole pickled model holds these itself.
 _UNRECORDED = {
@@ -49,7 +37,7 @@ _UNRECORDED = {
     "preprocess.normalize": f"{MARK} the builder's image_mean and image_std.",
     "preprocess.resize": f"{MARK} the builder's own. Use the sizes of training.",
     "postprocess.threshold": f"{MARK} the builder's own. Use your code's score_thresh.",
-    "postprocess.nms": f"{MARK} the builder's own `iou`. Use your code's nms_thresh.\n{_BOUNDS}",
+    "postprocess.nms": f"{MARK} the builder's own `iou`. Use your code's nms_thresh.\n{BOUNDS}",
     "postprocess.limit": f"{MARK} the builder's own. Use your code's detections_per_img.",
 }
 _EPS = f"""\
@@ -59,46 +47,24 @@ norm_eps = 1e-5  # if it began from an ImageNet backbone"""
 _MOBILENET = f"""\
 {MARK} fasterrcnn_mobilenet_v3_large_320_fpn has the same weights. If you trained that, set
 resize(min = 320, max = 640), and top(150) and limit(150) in `proposals`."""
-_SPELLED_OUT = (
-    *("input.batch", "input.dtype", "input.layout", "input.color"),
-    *("export.target", "export.precision"),
-)
 
 
 def draft_spec(request: DraftRequest) -> str:
-    checkpoint, output, size = request.source, request.output, request.size
+    checkpoint, output = request.source, request.output
     key, trust_pickle = request.weights_key, request.trust_pickle
     source = resources.hub_file(checkpoint) or Path(checkpoint)
     values: dict[str, Any] = {
-        "model.weights": _relative(source, output) if isinstance(source, Path) else checkpoint,
+        "model.weights": relative(source, output) if isinstance(source, Path) else checkpoint,
         "model.weights_key": key,
         "model.trust_pickle": trust_pickle or None,
-        "input.height": size[0],
-        "input.width": size[1],
     }
     notes = dict(_NOTES)
     if (state := _state(source, output, key, trust_pickle)) is not None:
         notes |= _UNRECORDED
         _from_weights(state, values, notes)
-    text = write_spec(Settings.model_validate(nest(values)))
-    try:
-        with quiet():
-            translation = translate(parse_spec(Source(str(output), text, output.parent)))
-    except SpecError as error:
-        found = error.diagnostics[0]  # its place is in a text that the user has never seen
-        raise DetcError(f"{found.message}: {found.hint}" if found.hint else found.message) from None
-    usual = flatten(Settings(), with_defaults=True)
-    rest = {key: usual[key] for key in _SPELLED_OUT}
-    spec = fill(translation.spec, rest | {"model.classes": len(translation.program.class_names)})
-    return _HEADER + write_spec(spec.settings, notes)
-
-
-def _relative(path: Path, output: Path) -> str:
-    """A spec and its weights in one tree can then move together."""
-    path, folder = path.resolve(), output.parent.resolve()
-    if not (path.is_relative_to(Path.cwd()) and folder.is_relative_to(Path.cwd())):
-        return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
-    return Path(os.path.relpath(path, folder)).as_posix()
+    translation = translated(request, values, translate)
+    spec = fill(translation.spec, {"model.classes": len(translation.program.class_names)})
+    return _HEADER + spelled_out(spec, notes)
 
 
 def _state(

@@ -1,7 +1,7 @@
 """The frontend itself. It imports torch only once it is asked to load a model."""
 
 from detc.compiler.frontends.interface import DraftRequest, Translation
-from detc.compiler.frontends.torchvision.environment import require_torchvision
+from detc.compiler.frontends.pytorch.environment import require_torchvision
 from detc.compiler.frontends.torchvision.rules import RULES
 from detc.compiler.spec.spec import Spec
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from detc.compiler.spec import resources
-from detc.compiler.spec.rules import Problems, Rule, lacks, unfit_heads
+from detc.compiler.spec.rules import Problems, Rule, lacks, unfit_heads, unfit_keys
 from detc.compiler.spec.schema import Architecture
 from detc.compiler.spec.spec import Spec
 
@@ -48,7 +48,7 @@ def _model(spec: Spec) -> Problems:
             hint = "give a file, or load it in the factory"
             yield spec.at("model.weights").problem(message, hint)
     elif "model.architecture" not in spec.spans and not _is_pickled(spec):
-        hint = "give `model` an `architecture` or a `factory`"
+        hint = "give `model` an `architecture`, `transformers`, `onnx` or a `factory`"
         yield spec.at("model").problem("the spec names no model", hint)
     elif "model.architecture" in spec.spans and "model.detector" in spec.spans:
         hint = "remove it. `weights_key` chooses among a checkpoint's models"
@@ -58,12 +58,22 @@ def _model(spec: Spec) -> Problems:
         yield spec.at("model").problem("the model has no weights", hint)
 
 
+def _own_steps(spec: Spec) -> Problems:
+    """torchvision's own code does these, in its one way."""
+    keys = ("model.color", "model.range", "preprocess.pad.place", "preprocess.pad.fill")
+    yield from unfit_keys(spec, (*keys, "postprocess.restore"), "a torchvision model")
+    if spec.settings.postprocess.nms.off:
+        hint = "leave it out to keep the model's own"
+        yield spec.at("postprocess.nms.off").problem("`nms` cannot be turned off", hint)
+
+
 def _is_pickled(spec: Spec) -> bool:
     in_a_file = isinstance(resources.weights(spec), Path | resources.HubFile)
     return spec.settings.model.trust_pickle and in_a_file
 
 
 RULES = (
+    Rule(_own_steps),
     Rule(_model, needs_every_name=True, about_the_model=True),
     Rule(_steps, about_the_model=True),
 )

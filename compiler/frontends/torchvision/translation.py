@@ -15,7 +15,7 @@ from detc.compiler.frontends.pytorch.weights import (
     weights_hash,
 )
 from detc.compiler.frontends.shared.defaults import fill
-from detc.compiler.frontends.shared.geometry import resolve_geometry
+from detc.compiler.frontends.shared.geometry import resolve_geometry, size_rule
 from detc.compiler.frontends.shared.steps import assemble
 from detc.compiler.frontends.torchvision import defaults
 from detc.compiler.frontends.torchvision.families import family_of
@@ -64,7 +64,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     measured = Measured(model, geometry, shapes, only)
     spec = fill(spec, family.bounds(spec, measured))
     program = assemble(spec, geometry, names, _steps(spec, family, measured))
-    reference = TorchvisionReference(written, twins, geometry.canvas, selection)
+    reference = TorchvisionReference(written, twins, geometry.canvas, selection, size_rule(spec))
     return Translation(
         program=program,
         reference=reference,

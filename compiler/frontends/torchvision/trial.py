@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.hooks import RemovableHandle
 from torch.nn.functional import interpolate
+from torch.utils.hooks import RemovableHandle
 
 from detc.compiler.frontends.shared.defaults import filled
 from detc.compiler.frontends.torchvision.families import family_of
@@ -31,6 +32,14 @@ _WAYS_ON = {
         "say what it does with `nms(agnostic = true)`, `threshold([...])`, `only` or `limit`"
     ),
 }
+
+
+@dataclass(frozen=True)
+class _Scores:
+    passing: int
+    """How many pairs of a row and a class pass the threshold."""
+    shared: float = 0
+    """How much of a row's logits its classes have in common."""
 
 
 def judge_own_code(
@@ -64,16 +73,19 @@ def _departures(
     limit = _limit(spec, program)
     for detector in (own.detector, stock.detector):
         getattr(detector, "roi_heads", detector).detections_per_img = limit
-    # Few, so that weak detections are among the results, and then more than the limit holds.
-    rounds = zip(_pictures(program), (max(2, limit // 2), 20 * limit, 2 * limit), strict=False)
-    for picture, passing in rounds:
+    for picture, scores in zip(_pictures(program), _rounds(limit), strict=True):
         with ExitStack() as stack:
             for detector in (own.detector, stock.detector):
-                stack.enter_context(_spreading_scores(detector, passing))
+                stack.enter_context(_spreading_scores(detector, scores))
             with torch.no_grad(), twins.unpatched():
                 (answer,) = stock.detector([picture])
             if departed := departure_of(own, picture, answer):
                 yield departed
+
+
+def _rounds(limit: int) -> list[_Scores]:
+    """Few, so that weak ones are among the results. Then a crowd. Then rows of several classes."""
+    return [_Scores(max(2, limit // 2)), _Scores(20 * limit), _Scores(2 * limit, shared=3)]
 
 
 def _limit(spec: Spec, program: Program) -> int:
@@ -86,20 +98,20 @@ def _limit(spec: Spec, program: Program) -> int:
 def _pictures(program: Program) -> Iterator[Tensor]:
     """Noise with detail at several scales. Where sizes vary, the last is a smaller one."""
     region, frame = program.geometry.region, program.input
-    sizes = [(region.height, region.width)] * 2
+    sizes = [(region.height, region.width)] * 3
     if frame.any_size:
-        sizes.append((math.ceil(region.height / 2), math.ceil(region.width / 3)))
+        sizes[-1] = math.ceil(region.height / 2), math.ceil(region.width / 3)
     generator = torch.Generator().manual_seed(0)
     for size in sizes:
         noise = (torch.rand(1, frame.channels, n, n, generator=generator) for n in (4, 16, 64))
         yield torch.cat([interpolate(coarse, size, mode="bilinear") for coarse in noise]).mean(0)
 
 
-def _spreading_scores(detector: Any, passing: int) -> RemovableHandle:
+def _spreading_scores(detector: Any, scores: _Scores) -> RemovableHandle:
     """A trained model finds nothing in noise, so its logits are stretched until some pass."""
     family = family_of(detector)
     threshold = max(getattr(detector, "roi_heads", detector).score_thresh, _FAINTEST_SCORE)
-    spread = partial(_spread, passing=passing, threshold=threshold, first=family.first_label)
+    spread = partial(_spread, scores=scores, threshold=threshold, first=family.first_label)
 
     def hook(module: object, inputs: object, outputs: Any) -> Any:
         if isinstance(outputs, dict):
@@ -110,13 +122,14 @@ def _spreading_scores(detector: Any, passing: int) -> RemovableHandle:
     return classifier.register_forward_hook(hook)
 
 
-def _spread(logits: Tensor, *, passing: int, threshold: float, first: int) -> Tensor:
+def _spread(logits: Tensor, *, scores: _Scores, threshold: float, first: int) -> Tensor:
     """[...,N,C]. Each class gets a like share, and a background's logit becomes 0."""
     real = logits[..., first:]
     if real.shape[-2] < 2:
         return logits
     standard = (real - real.mean(-2, keepdim=True)) / real.std(-2, keepdim=True).clamp(1e-6)
-    best = standard.flatten().topk(min(passing + 1, standard.numel())).values
+    standard = standard + scores.shared * standard.sum(-1, keepdim=True)
+    best = standard.flatten().topk(min(scores.passing + 1, standard.numel())).values
     low = min(float(torch.logit(torch.tensor(threshold))), _BEST_LOGIT - 1)
     share = (standard - best[-1]) / (best[0] - best[-1]).clamp(1e-3)
     stretched = low + (_BEST_LOGIT - low) * share + 0.01  # where all tie, all pass

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from detc.compiler.graph.nodes import array_of, shape_of
+from detc.compiler.graph.marks import NetworkKind
+from detc.compiler.graph.nodes import array_of, is_learned_product, shape_of
 
 PRODUCTS = {"Conv", "Gemm"}
 # ONNX Runtime has int8 kernels for these too, which spares a trip to float between two products.
 GLUE = {"Add", "Clip", "MaxPool", "Relu", "Resize"}
-_WEIGHTED = {*PRODUCTS, "ConvTranspose", "MatMul"}
 _EARLY_STRIDE = 4
 _NARROWEST = 16
 
@@ -31,8 +31,10 @@ class Choice:
         return list(dict.fromkeys(v for node in nodes for v in (*data_of(node), node.outputs[0])))
 
 
-def choose(graph: ir.Graph, *, is_head: bool) -> Choice:
-    spared = _last_layers(graph) if is_head else _early_layers(graph)
+def choose(graph: ir.Graph, *, kind: NetworkKind) -> Choice:
+    spared = set() if kind is NetworkKind.BACKBONE else _last_layers(graph)
+    if kind is not NetworkKind.HEAD:
+        spared |= _early_layers(graph)
     products = [node for node in graph if _is_wide_product(node) and node not in spared]
     return Choice(products, list(_glue(graph, set(Choice(products, []).tensors))))
 
@@ -53,7 +55,7 @@ def _last_layers(graph: ir.Graph) -> set[ir.Node]:
     """They give the scores and offsets themselves."""
     last: set[ir.Node] = set()
     for node in reversed(graph):
-        if all(user in last and user.op_type not in _WEIGHTED for user in node.successors()):
+        if all(user in last and not is_learned_product(user) for user in node.successors()):
             last.add(node)
     return last
 

@@ -5,6 +5,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from detc.compiler.graph.marks import NetworkKind
 from detc.compiler.passes.int8.choice import GLUE, PRODUCTS, choose
 from detc.compiler.passes.int8.ranges import Seen, drop_hidden_lows, equalize
 from detc.compiler.passes.int8.rounding import round_weights
@@ -20,11 +21,11 @@ _SYMMETRIC = {
 
 
 def quantize(
-    graph: ir.Graph, observed: list[Observed], *, symmetric: bool, is_head: bool
+    graph: ir.Graph, observed: list[Observed], *, symmetric: bool, kind: NetworkKind
 ) -> ir.Graph:
     """A new graph. `observed` goes by place among the chosen tensors: names vary with the batch."""
     model: ir.Model = ir.from_proto(ir.to_proto(ir.Model(graph, ir_version=10)))
-    chosen = choose(model.graph, is_head=is_head)
+    chosen = choose(model.graph, kind=kind)
     if not chosen.products:
         return graph
     seen = equalize(drop_hidden_lows(dict(zip(chosen.tensors, observed, strict=True))))

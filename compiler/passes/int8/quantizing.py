@@ -26,10 +26,10 @@ def _quantize(
     editor: Editor, network: MarkedNetwork, observed: list[Observed], *, symmetric: bool
 ) -> None:
     op, function = editor.op, network.function
-    if len(observed) != len(choose(function.graph, is_head=network.is_head).tensors):
+    if len(observed) != len(choose(function.graph, kind=network.kind).tensors):
         reason = "its layers change with the batch, and calibration runs one picture at a time"
         raise BuildError(network.step, reason, "use `batch = 1`, or another precision")
-    graph = quantize(function.graph, observed, symmetric=symmetric, is_head=network.is_head)
+    graph = quantize(function.graph, observed, symmetric=symmetric, kind=network.kind)
     inputs = [Value(op, value) for value in function.inputs]
     with op.moved(step=network.step):
         functions.define(op, function.name, lambda: splice(op, graph, inputs), inputs)
@@ -45,7 +45,7 @@ def _unobserved(model: ir.Model, goal: Goal) -> Offenders:
 def _left_in_float(model: ir.Model, goal: Goal) -> Offenders:
     """A product in int8 has no constant weight any more, and so would not be chosen again."""
     for network in networks_of(model):
-        yield from choose(network.function.graph, is_head=network.is_head).products
+        yield from choose(network.function.graph, kind=network.kind).products
 
 
 def _definition(*, symmetric: bool) -> Definition:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detc.compiler.program import Program
-from detc.compiler.program.postprocess import Limit, Nms, Threshold
+from detc.compiler.program.postprocess import Limit, Nms, Threshold, Top
 from detc.compiler.reference import Array, Rows, Slack
 from detc.compiler.verification.measures.findings import Findings, Grade, Outcome
 from detc.compiler.verification.measures.matching import (
@@ -109,7 +109,12 @@ class Agreement:
             return "the score threshold"
         if len(rival) >= program.the(Limit).n and lowered <= rival.scores.min():
             return "the limit"
-        nms, box = program.the(Nms), own.boxes[[row]]
+        top = program.find(Top)
+        if top and len(rival) >= top.n and lowered <= rival.scores.min():
+            return "the `top` cut"
+        if (nms := program.find(Nms)) is None:
+            return None
+        box = own.boxes[[row]]
         competes = nms.agnostic | (rival.labels == own.label(row))
         # Only a box that both sides have: any other may be this very row, displaced.
         better = rival.boxes[shared & competes & (rival.scores >= lowered)]

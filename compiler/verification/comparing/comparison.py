@@ -9,7 +9,7 @@ import numpy as np
 from detc.compiler.common import taps
 from detc.compiler.program import Program
 from detc.compiler.reference import NO_SLACK, Array, Rows, Trace
-from detc.compiler.reference.interface import MaskStage
+from detc.compiler.reference.interface import MaskStage, PredictedKeypoints
 from detc.compiler.verification.comparing.agreement import Agreement
 from detc.compiler.verification.comparing.keypoints import (
     median_distance,
@@ -103,10 +103,10 @@ class Comparison:
 
     def _on_canvas(self, row: int) -> Array:
         """Exactly the box that the heads pooled, if the model's inner tensors can be had."""
-        estimate = self.trace.placement.to_canvas(self.found.boxes[row])
+        placement, box = self.trace.placement, self.found.boxes[row]
         exact = self.read_taps().get(taps.BOXES)
-        if exact is None or largest(exact[row] - estimate) >= 0.01:
-            return estimate
+        if exact is None or largest(placement.to_frame(exact[row]) - box) >= 0.01:
+            return placement.to_canvas(box)
         return np.asarray(exact[row])
 
     def _mask(self, row: int, other: int | None) -> Findings:
@@ -149,6 +149,8 @@ class Comparison:
             if off <= within and score_distance(scores, stage.scores[other]) <= height:
                 return findings.measure(Distances(keypoint=off), "keypoint")
         box = self._on_canvas(row)
+        if isinstance(stage, PredictedKeypoints):
+            return self._predicted_keypoints(row, *stage.replay(box, self.ours.label(row)))
         off, shortfall = replay_keypoints(stage, self.trace.placement, box, points[:, :2], scores)
         if off > within or shortfall > height:
             text = f"a keypoint of {self._name(row)} is {shortfall:.3g} below its heatmap's peak"
@@ -159,6 +161,15 @@ class Comparison:
             findings.ties.append(
                 "a keypoint has two equal peaks, or its box is on a lattice's edge"
             )
+        return findings.measure(Distances(keypoint=off), "keypoint")
+
+    def _predicted_keypoints(self, row: int, points: Array, scores: Array) -> Findings:
+        assert self.found.keypoints is not None and self.found.keypoint_scores is not None
+        findings, off = Findings(), largest(self.found.keypoints[row] - points)
+        score_off = largest(self.found.keypoint_scores[row] - scores)
+        if off > self.tolerances.keypoint or score_off > self.tolerances.mask:
+            text = f"a keypoint of {self._name(row)} is off by {off:.3g} px"
+            findings.problems.append(f"{text}, and its score by {score_off:.3g}")
         return findings.measure(Distances(keypoint=off), "keypoint")
 
     def _name(self, row: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from detc.compiler.reference import Array, Trace
-from detc.compiler.verification.comparing.masks import paste
+from detc.compiler.verification.comparing.masks import over_box, paste
 from detc.runtime.detections import Detections
 from detc.runtime.metadata import MaskFormat, Region
 
@@ -42,4 +42,7 @@ def _masks(trace: Trace, wanted: MaskFormat) -> Array | None:
         boxes = trace.placement.to_source(trace.rows.boxes)
         each = [paste(mask, box, trace) for mask, box in zip(masks, boxes, strict=True)]
         masks = np.array(each, np.float32).reshape(-1, *trace.placement.frame)
+    elif len(masks):
+        boxes = trace.rows.boxes
+        masks = np.array([over_box(m, box, trace) for m, box in zip(masks, boxes, strict=True)])
     return masks if wanted.threshold is None else (masks > wanted.threshold).astype(np.uint8)

@@ -15,9 +15,9 @@ _NUDGES = [np.array(n, np.float32) for n in itertools.product((-1e-3, 1e-3), rep
 def mask_distance(
     ours: Array, theirs: Array, box: Array, trace: Trace, wanted: MaskFormat, tolerance: float
 ) -> float:
-    """`theirs` is [M,M]; `ours` is as `wanted`, with `box` in the frame's pixels."""
+    """`theirs` is the stage's own; `ours` is as `wanted`, with `box` in the frame's pixels."""
     if wanted.form == "box":
-        return _distance(ours, theirs, wanted.threshold)
+        return _distance(ours, over_box(theirs, box, trace), wanted.threshold)
     best = np.inf
     for nudge in [np.float32(0), *_NUDGES]:
         pasted = paste(theirs, trace.placement.to_source(box) + nudge, trace)
@@ -31,12 +31,20 @@ def mean_distance(
     ours: Array, theirs: Array, box: Array, trace: Trace, wanted: MaskFormat
 ) -> float:
     """Over the box. Below fp32 boxes move, and a mask's sharp edge is then always off somewhere."""
-    cells = theirs.size
     if wanted.form == "image":
         theirs = paste(theirs, trace.placement.to_source(box), trace)
         cells = max(1, int(np.count_nonzero(theirs)))
+    else:
+        theirs = over_box(theirs, box, trace)
+        cells = theirs.size
     theirs = theirs if wanted.threshold is None else theirs > wanted.threshold
     return largest(abs(ours.astype(np.float32) - theirs).sum() / cells)
+
+
+def over_box(mask: Array, box: Array, trace: Trace) -> Array:
+    """`box` is in the frame's pixels."""
+    assert trace.masks is not None
+    return trace.masks.over_box(mask, trace.placement.to_source(box))
 
 
 def paste(mask: Array, box: Array, trace: Trace) -> Array:
@@ -44,9 +52,8 @@ def paste(mask: Array, box: Array, trace: Trace) -> Array:
     assert trace.masks is not None
     height, width = trace.placement.source
     frame = np.zeros(trace.placement.frame, np.float32)
-    if np.isfinite(box).all() and (box > -1).all() and (box < max(height, width) + 1).all():
-        left, top = trace.placement.origin.astype(int)
-        frame[top : top + height, left : left + width] = trace.masks.paste(mask, box)
+    left, top = trace.placement.origin.astype(int)
+    frame[top : top + height, left : left + width] = trace.masks.paste(mask, box)
     return frame
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from detc.compiler.program import Program
-from detc.compiler.program.networks import KeypointHead
 from detc.compiler.program.postprocess import Outputs
 from detc.runtime import contract
 from detc.runtime.errors import DetcError
@@ -26,7 +25,7 @@ def _contract(program: Program, model: Metadata) -> Iterator[tuple[str, object, 
     yield "precision", model.precision, program.export.precision
     yield "form of outputs", model.outputs, program.the(Outputs).layout
     yield "form of masks", model.masks, program.masks
-    yield "having keypoints", has_keypoints, program.find(KeypointHead) is not None
+    yield "having keypoints", has_keypoints, program.has_keypoints
     yield "number of classes", len(model.class_names), len(program.class_names)
     for label, name in enumerate(program.class_names):
         yield f"class {label}", model.class_names[label], name

@@ -15,6 +15,7 @@ from detc.runtime.metadata import Metadata, Region
 
 _GRAPH_KEYS = (
     *("model.arguments", "model.norm_eps", "model.roi_samples", "model.anchors."),
+    *("model.color", "model.range", "head.select"),
     *("preprocess.normalize.", "preprocess.resize.", "preprocess.pad."),
     *("proposals.", "postprocess.", "export.opset", "export.forbid", "export.calibration"),
 )

@@ -12,7 +12,7 @@ from detc.compiler.reference.interface import Head
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.measures.matching import largest
 from detc.compiler.verification.reporting.parts import Divergence
-from detc.compiler.verification.ties.replay import filled
+from detc.compiler.verification.ties.replay import filled, inner_picks
 from detc.runtime.inputs import Tensors
 
 # How far a tensor may be from the reference's, as a share of its largest value.
@@ -97,6 +97,8 @@ class _Walk:
 
     @cached_property
     def _head(self) -> Head:
+        if (tops := self._trace.inner_tops) and (picks := inner_picks(self._tapped)):
+            return tops.replay(picks)[0]
         return self._stage.head_on(self._our_proposals) if self._stage else self._trace.head
 
     @cached_property

@@ -3,6 +3,7 @@
 from detc.compiler.program import Program
 from detc.compiler.program.preprocess import Resize
 from detc.compiler.reference import Reference, Rows, Trace
+from detc.compiler.reference.interface import DoesNotFit
 from detc.compiler.verification.measures.confidence import confident
 from detc.compiler.verification.measures.matching import match_loosely
 from detc.compiler.verification.reporting.parts import Fitting
@@ -17,11 +18,14 @@ _MOST_UNRESIZED_PIXELS = 1 << 23
 def as_it_is(
     program: Program, reference: Reference, pixels: Pixels, fitted: Fitted
 ) -> Trace | None:
-    """None if the picture is too large for that."""
+    """None if the picture is too large, or the network cannot take it."""
     (height, width), content = fitted.original, fitted.content
     if program.the(Resize).rule is None and height * width > _MOST_UNRESIZED_PIXELS:
         return None
-    return reference.run(pixels, alone=True, zoom=(height / content[0], width / content[1]))
+    try:
+        return reference.run(pixels, alone=True, zoom=(height / content[0], width / content[1]))
+    except DoesNotFit:
+        return None
 
 
 def add_picture(fitting: Fitting, ours: Detections, theirs: Rows) -> None:

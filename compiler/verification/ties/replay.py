@@ -1,5 +1,6 @@
 """When two lists of detections differ: proves the difference a tie, or says what is wrong."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from detc.compiler.common import taps
 from detc.compiler.reference import NO_SLACK, Array, Candidates, Rows, Slack, Trace
-from detc.compiler.reference.interface import Head, ProposalStage
+from detc.compiler.reference.interface import Head, InnerTops, ProposalStage
 from detc.compiler.verification.measures.findings import Findings
 from detc.compiler.verification.measures.matching import distances, iou, match
 from detc.compiler.verification.measures.tolerances import Distances
-from detc.compiler.verification.ties.selection import objections
+from detc.compiler.verification.ties.selection import is_a_top, objections
 from detc.runtime.inputs import Tensors
 
 
@@ -19,6 +20,11 @@ def filled(scores: Array) -> Array:
     """Which of a tap's slots hold a row. The graph scores an empty one far below any logit."""
     mask: Array = scores > -1e29
     return mask
+
+
+def inner_picks(tapped: Tensors) -> list[Array]:
+    names = map(taps.inner_top, itertools.count())
+    return [tapped[name] for name in itertools.takewhile(tapped.__contains__, names)]
 
 
 class Replay:
@@ -43,8 +49,22 @@ class Replay:
                 return findings
             head = stage.head_on(proposals)
         findings += self.detections(ours, head)
+        if findings.problems and (picks := inner_picks(tapped)) and self._trace.inner_tops:
+            return self._after_other_picks(ours, self._trace.inner_tops, picks)
         if not findings.problems and not findings.ties:
             findings.ties += own.ties  # ours is the exact choice
+        return findings
+
+    def _after_other_picks(self, ours: Rows, tops: InnerTops, picks: list[Array]) -> Findings:
+        """Another pick inside the network may change every output, so it is run again on ours."""
+        head, scores = tops.replay(picks)
+        if len(scores) != len(picks):
+            return Findings(["a top-k inside the network may have tied, but that cannot be proven"])
+        for chosen, among in zip(picks, scores, strict=True):
+            if not is_a_top(chosen, among, self._tolerances.score):
+                return Findings(["a top-k inside the network chose other rows, and not by a tie"])
+        findings = self.detections(ours, head)
+        findings.ties.append("a top-k inside the network is within rounding of another choice")
         return findings
 
     def _own_choice(self, stage: Head | ProposalStage, rows: Rows) -> Findings:

@@ -111,3 +111,11 @@ def _nearest_cut(
     if len(picked) >= candidates.limit:
         gaps["the limit"] = score - candidates.rows.scores[picked].min()
     return min(gaps, key=gaps.__getitem__)
+
+
+def is_a_top(picks: Array, scores: Array, tolerance: float) -> bool:
+    """Whether [...,K] indices are the best of [...,N] scores, in their order, within rounding."""
+    best = -np.sort(-scores)[..., : picks.shape[-1]]
+    picked = np.take_along_axis(scores, picks, axis=-1)
+    distinct = np.diff(np.sort(picks)).all()
+    return bool(distinct and np.allclose(picked, best, rtol=tolerance, atol=tolerance))

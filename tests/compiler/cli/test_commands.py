@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detc.compiler.frontends.torchvision import environment
+from detc.compiler.frontends.pytorch import environment
 from detc.runtime import stored
 from support.cases import DEMO, DEMO_PICTURES, ROOT, demo
 from support.commands import detc

@@ -125,3 +125,15 @@ def test_agnostic_nms_and_a_threshold_for_each_class(family, target):
 def test_thresholds_must_be_as_many_as_the_classes():
     with pytest.raises(SpecError, match="there are 2 thresholds, for 5 classes"):
         _ = Case("ssd", "postprocess.threshold=[0.1,0.2]").program
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("mask", ["preprocess.resize.filter=antialias", "postprocess.masks=image"]),
+        ("keypoint", ["preprocess.resize.fit=[90,125]", "preprocess.resize.multiple=8"]),
+        ("ssd", ["preprocess.resize.filter=opencv"]),
+    ],
+)
+def test_torchvision_takes_the_other_resizes(family, settings):
+    Case(family, *settings).matches()

@@ -10,7 +10,7 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
 from detc.compiler.ops import image
 from detc.compiler.ops.sizes import clamp_sizes, resized_size
-from detc.compiler.program.preprocess import Scale
+from detc.compiler.program.preprocess import Normalize, Scale
 from detc.runtime.metadata import InputFormat, Region
 from support.graphs import build, evaluate, floats, reusable, runnable
 from support.pictures import picture
@@ -35,7 +35,7 @@ def test_converts_crops_and_normalises(dtype, white, layout, color):
     def prepare(op, images):
         pictures = image.convert(op, images, form)
         pictures = image.crop(op, pictures, Region(top=2, left=3, height=7, width=4))
-        return image.normalize(op, pictures, form, mean=MEAN, std=STD)
+        return image.normalize(op, pictures, form, Normalize(None, MEAN, STD, "rgb", 1))
 
     theirs = GeneralizedRCNNTransform(1, 1, MEAN, STD).normalize(planes(pixels[2:, 3:7]) / 255)
     np.testing.assert_allclose(planes(evaluate(prepare, fed[None])[0]), theirs, atol=1e-6)

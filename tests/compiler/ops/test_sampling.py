@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import grid_sample
 from torchvision.ops import deform_conv2d
 
 from detc.compiler.ops.sampling import deform_conv
-from support.graphs import evaluate, floats
+from support.graphs import build, evaluate, floats, runnable
 
 
 @pytest.mark.parametrize(
@@ -31,3 +32,13 @@ def test_deform_conv_is_torchvisions(kernel, strides, pads, dilations, group, of
     tensors = map(torch.tensor, (planes, offsets, weight, bias))
     expected = deform_conv2d(*tensors, *layout, mask=torch.tensor(gains))
     np.testing.assert_allclose(evaluate(convolved, planes, offsets, gains), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("align", [0, 1])
+def test_grid_sample_is_torchs(align):
+    rng = np.random.default_rng(0)
+    planes, grid = floats(rng.normal(size=(2, 3, 5, 8))), floats(rng.normal(size=(2, 6, 7, 2)))
+    model = build(lambda op, x, at: op.GridSample(x, at, align_corners=align), planes, grid)
+    expected = grid_sample(torch.tensor(planes), torch.tensor(grid), align_corners=bool(align))
+    assert "GridSample" not in {node.op_type for node in model.graph.node}
+    np.testing.assert_allclose(runnable(model)(planes, grid), expected, atol=1e-5)

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from detc.compiler.frontends.pytorch.networks import network
+from detc.compiler.frontends.shared.steps import nms_and_limit
 from detc.compiler.frontends.torchvision.attributes import Attribute
 from detc.compiler.frontends.torchvision.families.family import (
     Family,
     HeadShapes,
     Measured,
-    nms_and_limit,
     offsets_of,
 )
 from detc.compiler.frontends.torchvision.rules import ANCHORS, TOP
@@ -48,7 +48,7 @@ class Dense(Family):
         head, code = network(measured.model.head, self._call), self.box_code(measured.model)
         yield DenseHead(spec.at("model.head"), head, self.outputs, measured.shapes.anchors, code)
         yield from self.select(spec, measured)
-        yield from nms_and_limit(spec)
+        yield from nms_and_limit(spec, clips=True)
 
     @abstractmethod
     def select(self, spec: Spec, measured: Measured) -> Iterator[Step]:

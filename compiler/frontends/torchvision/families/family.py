@@ -9,11 +9,10 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
-from detc.compiler.frontends.shared.defaults import ROUNDS, Defaults, filled
+from detc.compiler.frontends.shared.defaults import Defaults, nms_bounds
 from detc.compiler.frontends.torchvision.attributes import Attribute
 from detc.compiler.program import Geometry, Step
 from detc.compiler.program.networks import Anchors, Offsets
-from detc.compiler.program.postprocess import Limit, Nms, Threshold
 from detc.compiler.spec.spec import Spec
 
 
@@ -80,11 +79,7 @@ class Family(ABC):
 
     def bounds(self, spec: Spec, measured: Measured) -> Defaults:
         """detc's own defaults, which depend on the model's."""
-        limit = filled(spec.settings.postprocess.limit.n)
-        return {
-            "postprocess.nms.candidates": max(self.fewest_candidates, 8 * limit),
-            "postprocess.nms.rounds": ROUNDS,
-        }
+        return nms_bounds(spec, self.fewest_candidates)
 
     def labels(self, measured: Measured) -> tuple[int, ...]:
         """Those that can be reported."""
@@ -93,24 +88,3 @@ class Family(ABC):
 
 def offsets_of(coder: Any) -> Offsets:
     return Offsets(tuple(map(float, coder.weights)), coder.bbox_xform_clip)
-
-
-def threshold(spec: Spec) -> Threshold:
-    score = spec.settings.postprocess.threshold.score
-    return Threshold(
-        spec.at("postprocess.threshold"), tuple(score) if isinstance(score, list) else score
-    )
-
-
-def nms_and_limit(spec: Spec, smallest_side: float | None = None) -> Iterator[Step]:
-    nms, limit = spec.settings.postprocess.nms, filled(spec.settings.postprocess.limit.n)
-    yield Nms(
-        spec.at("postprocess.nms"),
-        iou=filled(nms.iou),
-        agnostic=nms.agnostic,
-        candidates=filled(nms.candidates),
-        rounds=filled(nms.rounds),
-        keep=limit,
-        smallest_side=smallest_side,
-    )
-    yield Limit(spec.at("postprocess.limit"), limit)

@@ -13,6 +13,7 @@ from torchvision.ops import MultiScaleRoIAlign
 
 from detc.compiler.frontends.pytorch.networks import in_sequence, network
 from detc.compiler.frontends.shared.defaults import ROUNDS, Defaults, filled
+from detc.compiler.frontends.shared.steps import nms_and_limit, threshold
 from detc.compiler.frontends.torchvision.attributes import Attribute
 from detc.compiler.frontends.torchvision.families import poolers
 from detc.compiler.frontends.torchvision.families.family import (
@@ -21,9 +22,7 @@ from detc.compiler.frontends.torchvision.families.family import (
     HeadShapes,
     Measured,
     StockPart,
-    nms_and_limit,
     offsets_of,
-    threshold,
 )
 from detc.compiler.frontends.torchvision.families.masks import mask_head
 from detc.compiler.frontends.torchvision.rules import ANCHORS, KEYPOINTS, MASKS, PROPOSALS
@@ -102,7 +101,7 @@ class Rcnn(Family):
         yield BoxHead(spec.at("model.box_head"), box_head, offsets_of(heads.box_coder))
         yield SoftmaxScores(spec.at("model.scores"), labels)
         yield threshold(spec)
-        yield from nms_and_limit(spec, _SMALLEST_SIDE)
+        yield from nms_and_limit(spec, clips=True, smallest_side=_SMALLEST_SIDE)
         if heads.has_mask() and not spec.settings.postprocess.masks.off:
             yield mask_head(spec, measured, labels)
         if heads.has_keypoint() and not spec.settings.postprocess.keypoints.off:

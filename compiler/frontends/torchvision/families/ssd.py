@@ -7,12 +7,12 @@ from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.ssd import SSD
 
 from detc.compiler.frontends.shared.defaults import filled
+from detc.compiler.frontends.shared.steps import threshold
 from detc.compiler.frontends.torchvision.families.dense import Dense
 from detc.compiler.frontends.torchvision.families.family import (
     TRANSFORM,
     Measured,
     StockPart,
-    threshold,
 )
 from detc.compiler.program import Step
 from detc.compiler.program.postprocess import SoftmaxScores, TopOfClass

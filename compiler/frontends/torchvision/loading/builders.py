@@ -10,8 +10,8 @@ from torchvision import models
 from torchvision.models.detection import RetinaNet, ssdlite
 from torchvision.ops import Conv2dNormActivation
 
+from detc.compiler.frontends.pytorch.checkpoint import Tensors
 from detc.compiler.frontends.torchvision.loading import identify
-from detc.compiler.frontends.torchvision.loading.checkpoint import Tensors
 
 # Layers that people replace or widen, and whose size no other setting depends on.
 _ADAPTABLE = (

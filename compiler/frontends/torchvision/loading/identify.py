@@ -1,6 +1,6 @@
 """What a state dict's names and shapes say about the model that it came from."""
 
-from detc.compiler.frontends.torchvision.loading.checkpoint import Tensors
+from detc.compiler.frontends.pytorch.checkpoint import Tensors
 
 # The models whose COCO_V1 weights set BatchNorm's eps to 0.
 ZERO_EPS = (

@@ -8,20 +8,18 @@ import torch
 from torch import nn
 from torchvision import models
 from torchvision.models.detection.anchor_utils import AnchorGenerator
-from torchvision.ops import FrozenBatchNorm2d
 
 from detc.compiler.common.errors import SpecError
-from detc.compiler.frontends.pytorch.factory import run_factory
-from detc.compiler.frontends.shared.defaults import filled
-from detc.compiler.frontends.shared.user_code import importable
-from detc.compiler.frontends.torchvision.families import family_of
-from detc.compiler.frontends.torchvision.loading import builders, identify
-from detc.compiler.frontends.torchvision.loading.checkpoint import (
+from detc.compiler.frontends.pytorch.checkpoint import (
     Checkpoint,
     Tensors,
-    UntrustedPickle,
-    read_checkpoint,
 )
+from detc.compiler.frontends.pytorch.factory import run_factory
+from detc.compiler.frontends.pytorch.sources import read_weights
+from detc.compiler.frontends.pytorch.weights import set_norm_eps
+from detc.compiler.frontends.shared.defaults import filled
+from detc.compiler.frontends.torchvision.families import family_of
+from detc.compiler.frontends.torchvision.loading import builders, identify
 from detc.compiler.frontends.torchvision.loading.state import (
     Ambiguous,
     find_state,
@@ -40,7 +38,6 @@ from detc.runtime.errors import DetcError, first_line
 from detc.runtime.progress import announce
 
 _WEIGHTS = "model.weights"
-NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, FrozenBatchNorm2d)
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ def load_model(spec: Spec, live: object | None = None) -> Loaded:
         torch.default_generator.manual_seed(0)
         loaded = _from_spec(spec) if live is None else _unwrapped(spec, live, "model")
         _set_anchors(spec, loaded.held.detector, refit=live is None and _is_random_builder(spec))
-    _set_norm_eps(spec, loaded.held.detector)
+    set_norm_eps(spec, loaded.held.detector)
     return loaded
 
 
@@ -69,7 +66,7 @@ def _from_spec(spec: Spec) -> Loaded:
     if isinstance(weights, NamedWeights):
         return _published(spec, weights.name)
     if isinstance(weights, Path | HubFile):
-        return _from_checkpoint(spec, _read(spec, weights))
+        return _from_checkpoint(spec, read_weights(spec, weights))
     if factory := resources.factory(spec):
         return _unwrapped(spec, run_factory(spec, factory), "model.factory")
     model = builders.untrained(
@@ -99,30 +96,6 @@ def _published(spec: Spec, name: str) -> Loaded:
         hint = f"put a whole copy of {known[name].url} at {cached}"
         raise spec.at(_WEIGHTS).error(f"cannot get `{name}`: {first_line(error)}", hint) from error
     return Loaded(Held(model.eval()), list(known[name].meta["categories"]))
-
-
-def _read(spec: Spec, source: Path | HubFile) -> Checkpoint:
-    try:
-        with importable(spec.at(_WEIGHTS).span.source.folder):
-            return read_checkpoint(fetch(source), trust_pickle=spec.settings.model.trust_pickle)
-    except UntrustedPickle as error:
-        hint = "save `model.state_dict()` instead, or add `trust_pickle = true` if you trust it"
-        raise spec.at(_WEIGHTS).error(str(error), hint) from None
-    except DetcError as error:
-        raise spec.at(_WEIGHTS).error(str(error)) from error
-
-
-def fetch(source: Path | HubFile) -> Path:
-    if isinstance(source, Path):
-        return source
-    import huggingface_hub
-
-    announce(f"Fetching {source.name} from {source.repository}")
-    try:
-        return Path(huggingface_hub.hf_hub_download(source.repository, source.name))
-    except Exception as error:
-        where = f"{source.name} from {source.repository}"
-        raise DetcError(f"cannot fetch {where}: {first_line(error)}") from error
 
 
 def _from_checkpoint(spec: Spec, checkpoint: Checkpoint) -> Loaded:
@@ -196,12 +169,3 @@ def _set_anchors(spec: Spec, model: nn.Module, *, refit: bool) -> None:
     if refit:
         counts = (generator.num_anchors_per_location()[0] for generator in (old, new))
         builders.with_anchors_per_cell(model, *counts)
-
-
-def _set_norm_eps(spec: Spec, model: nn.Module) -> None:
-    if (eps := spec.settings.model.norm_eps) is None:
-        return
-    for layer in model.modules():
-        if isinstance(layer, NORMS):
-            # Some torch releases refuse an eps of 0. This one is lost in any float32 sum.
-            layer.eps = max(eps, 1e-37)

@@ -4,8 +4,8 @@ import re
 
 from torch import nn
 
+from detc.compiler.frontends.pytorch.checkpoint import Tensors
 from detc.compiler.frontends.pytorch.weights import bare
-from detc.compiler.frontends.torchvision.loading.checkpoint import Tensors
 from detc.compiler.frontends.torchvision.own_code.held import Held
 from detc.runtime.errors import DetcError, first_line
 

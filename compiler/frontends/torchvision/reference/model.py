@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torchvision.models.detection.generalized_rcnn import GeneralizedRCNN
 from torchvision.ops import MultiScaleRoIAlign
 
-from detc.compiler.frontends.shared.geometry import cropped
+from detc.compiler.frontends.pytorch.pictures import as_planes, cropped, resized
 from detc.compiler.frontends.torchvision.own_code.held import CannotCall, Held
 from detc.compiler.frontends.torchvision.own_code.twin import Twins
 from detc.compiler.frontends.torchvision.reference import dense, rcnn, settings
@@ -16,6 +16,7 @@ from detc.compiler.frontends.torchvision.reference.answers import Answer, depart
 from detc.compiler.frontends.torchvision.reference.recording import recording
 from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.program import Size
+from detc.compiler.program.sizes import SizeRule
 from detc.compiler.reference import Placement, Rows, Trace
 from detc.compiler.spec.spec import Spec
 from detc.runtime.errors import first_line
@@ -27,10 +28,12 @@ class TorchvisionReference:
 
     name = "torchvision"
 
-    def __init__(self, written: Spec, twins: Twins, canvas: Size, selection: Selection) -> None:
+    def __init__(
+        self, written: Spec, twins: Twins, canvas: Size, selection: Selection, rule: SizeRule | None
+    ) -> None:
         self.detector = twins.stock
         self._written, self._twins = written.settings, twins
-        self._canvas, self._selection = canvas, selection
+        self._canvas, self._selection, self._rule = canvas, selection, rule
         self._pairs: dict[bool, tuple[Any, Held | None]] = {}
 
     def configured(self, held: Held, *, alone: bool = False) -> Held:
@@ -56,14 +59,20 @@ class TorchvisionReference:
     ) -> Trace:
         model, own = self._pair(alone=alone)
         source, origin = cropped(pixels, self._written.preprocess.crop, zoom)
-        picture = torch.tensor(np.ascontiguousarray(source)).permute(2, 0, 1)
-        picture = picture / 255 if picture.dtype == torch.uint8 else picture
+        picture = as_planes(self._resized_ahead(source))
         with torch.no_grad(), self._twins.unpatched(), recording(model, paste=bool(own)) as seen:
             (result,) = model([picture])
         departed = departure_of(own, picture, result) if own else None
         found = {name: tensor.numpy() for name, tensor in result.items()}
         placement = Placement(pixels.shape[:2], source.shape[:2], origin, seen.resized)
-        rows = Rows(found["boxes"] + np.tile(origin, 2), found["scores"], found["labels"])
+        to_source = np.divide(source.shape[1::-1], picture.shape[:0:-1]).astype(np.float32)
+        if "keypoints" in found:
+            found["keypoints"][..., :2] *= to_source
+        rows = Rows(
+            found["boxes"] * np.tile(to_source, 2) + np.tile(origin, 2),
+            found["scores"],
+            found["labels"],
+        )
         features = {name: tensor[0].numpy() for name, tensor in seen.features.items()}
         early = (rows, placement, seen.images.tensors[0].numpy(), features)
         if not isinstance(model, GeneralizedRCNN):
@@ -76,6 +85,12 @@ class TorchvisionReference:
             keypoints=rcnn.keypoints(model.roi_heads, seen, found, origin),
             departure=departed,
         )
+
+    def _resized_ahead(self, source: Pixels) -> Pixels:
+        resize = self._written.preprocess.resize
+        if self._rule is None or settings.is_torchvisions(resize):
+            return source
+        return resized(source, self._rule(source.shape[:2]), resize.filter)
 
 
 def departure_of(own: Held, picture: Tensor, stock: Answer) -> str | None:

@@ -128,7 +128,12 @@ class Masks:
         (masks,) = maskrcnn_inference(logits, [torch.tensor([label])])
         return np.asarray(masks[0, 0])
 
+    def over_box(self, mask: Array, box: Array) -> Array:
+        return mask
+
     def paste(self, mask: Array, box: Array) -> Array:
+        if not ((box > -1) & (box < max(self.source) + 1)).all():  # it would raise
+            return np.zeros(self.source, np.float32)
         masks, boxes = torch.tensor(mask)[None, None], torch.tensor(box)[None]
         return np.asarray(paste_masks_in_image(masks, boxes, self.source)[0, 0])
 

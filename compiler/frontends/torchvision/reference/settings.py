@@ -10,7 +10,7 @@ from detc.compiler.frontends.torchvision.own_code.twin import unresized
 from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.program import Size
 from detc.compiler.spec.entries import flatten
-from detc.compiler.spec.schema import Preprocess, Settings
+from detc.compiler.spec.schema import Preprocess, Resize, Settings
 from detc.compiler.spec.vocabulary import OFF
 
 
@@ -41,12 +41,18 @@ def pad_to(transform: Any, canvas: Size) -> None:
     transform.batch_images = on_the_canvas
 
 
+def is_torchvisions(resize: Resize) -> bool:
+    """Whether its transform can resize so. If not, the picture is resized before it."""
+    is_plain = resize.round in (None, "down") and resize.filter in (None, "linear")
+    return is_plain and not resize.fit and not resize.multiple
+
+
 def _configure_transform(steps: Preprocess, transform: Any) -> None:
     if steps.normalize.off:
         transform.image_mean, transform.image_std = [0.0], [1.0]
     for name, values in steps.normalize.statistics.items():
         setattr(transform, f"image_{name}", values)
-    if steps.resize.off:
+    if steps.resize.off or not is_torchvisions(steps.resize):
         transform.resize = unresized
     elif steps.resize.height:
         _resize_again(transform)

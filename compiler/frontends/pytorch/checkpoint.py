@@ -1,6 +1,7 @@
 """Reads a checkpoint, whatever its format and name, into one flat table of tensors."""
 
 import io
+import shlex
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,11 +38,21 @@ def read_checkpoint(path: Path, *, trust_pickle: bool = False) -> Checkpoint:
     if pickled := next((item for _, item in _walk(content) if _is_module(item)), None):
         if trust_pickle:
             return _load_module(path)
+        if pickled.origin.startswith(("ultralytics.", "models.yolo.")):
+            raise DetcError(_export_first(path, pickled.origin))
         if not any("backbone." in key for key in _tensors(content)):
             raise UntrustedPickle(
                 f"{path} holds a whole pickled {pickled.origin}, and loading that runs its code"
             )
     return Checkpoint(_tensors(content))
+
+
+def _export_first(path: Path, origin: str) -> str:
+    file, exported = shlex.quote(str(path)), shlex.quote(str(path.with_suffix(".onnx")))
+    command = f"yolo export model={file} format=onnx"
+    if not origin.startswith("ultralytics."):
+        command = f"python export.py --weights {file} --include onnx"
+    return f"{path} is a YOLO checkpoint: run `{command}`, then `detc init {exported}`"
 
 
 def _load(path: Path) -> Any:

@@ -1,0 +1,1 @@
+"""Any network, from an ONNX file or a factory, whose outputs a `head` block describes."""

@@ -1,0 +1,150 @@
+"""Writes a spec for an ONNX file: all of it from Ultralytics' metadata, or else a marked guess."""
+
+import ast
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from detc.compiler.common.errors import SpecError
+from detc.compiler.common.places import Place
+from detc.compiler.frontends.described.columns import Shapes, count_cells, listed
+from detc.compiler.frontends.described.onnx_file import OnnxFile
+from detc.compiler.frontends.described.translation import translate
+from detc.compiler.frontends.interface import MARK, DraftRequest
+from detc.compiler.frontends.shared import drafts
+from detc.compiler.program import Size
+from detc.grammar.source import Source, Span
+from detc.runtime.errors import DetcError, first_line
+
+Values = dict[str, Any]
+
+_FREE_SIDE = 640
+_STRIDES = [8, 16, 32]
+_TASKS = ("detect", "segment", "pose")
+_YOLOX: Values = {
+    "model.color": "bgr",
+    "model.range": 255,
+    "preprocess.resize.round": "down",
+    "preprocess.pad.place": "corner",
+    "head.boxes.strides": _STRIDES,
+    "postprocess.restore.scale": "nominal",
+    "postprocess.restore.clip": False,
+}
+_GUESSES = {
+    "model.classes": f"{MARK} a count or names, without a background.",
+    "model.color": f"{MARK} what the network was trained on. YOLOX takes bgr, from 0 to 255.",
+    "preprocess.resize": f"{MARK} as in training. `round` may be down, and `filter` linear.",
+    "preprocess.pad": f"{MARK} as in training. `place` may be corner. Add any `normalize` below.",
+    "head.boxes": f"{MARK} a guess. Steps take an output's columns in the order written.",
+    "head.scores": f"{MARK} for logits, add `function = sigmoid` or `function = softmax`.",
+    "postprocess.threshold": f"{MARK} the threshold, NMS and limit of your own code.",
+}
+
+
+def draft_spec(request: DraftRequest) -> str:
+    path = Path(request.source)
+    file = _open(path)
+    about = {key: _literal(text) for key, text in file.about.items()}
+    if about.get("task", "detect") not in _TASKS:
+        raise DetcError(f"{path} is for the task `{about['task']}`, not for finding objects")
+    height, width = about.get("imgsz") or (side or _FREE_SIDE for side in file.size)
+    values = {"model.onnx": drafts.relative(path, request.output)} | _letterboxed(height, width)
+    if file.batch not in (None, 1):
+        values["input.batch"] = file.batch
+    if file.channels not in (None, 3):
+        values["input.channels"] = file.channels
+    shapes = _shapes(file, (height, width))
+    names = about.get("names")
+    names = list(map(str, names.values())) if isinstance(names, dict) else None
+    if (
+        names
+        and "task" in about
+        and "RTDETR" not in f"{about.get('head')}{about.get('description')}"
+    ):
+        values |= {"model.classes": names} | _ultralytics(about, shapes)
+        spec = drafts.translated(request, values, translate).spec
+        header = "# Made by `detc init`, from the metadata of an Ultralytics export.\n\n"
+        return header + drafts.spelled_out(spec, drafts.NOTES | {"postprocess.nms": drafts.BOUNDS})
+    values |= _guessed(shapes, names, (height, width))
+    outputs = " ".join(listed(shapes).splitlines())
+    header = (
+        f"# Made by `detc init`. The file does not record what is marked {MARK} compare those\n"
+        f"# lines with the code that runs it. Its outputs are {outputs}.\n\n"
+    )
+    return header + drafts.spelled_out(drafts.drafted(request, values), drafts.NOTES | _GUESSES)
+
+
+def _open(path: Path) -> OnnxFile:
+    try:
+        return OnnxFile(path, Place("model.onnx", Span(Source(str(path), ""), 0, 0), written=False))
+    except SpecError as error:
+        raise drafts.without_place(error) from None
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _shapes(file: OnnxFile, canvas: Size) -> Shapes:
+    try:
+        raw = file(torch.zeros(1, file.channels or 3, *canvas))
+    except Exception as error:
+        raise DetcError(f"{file.name} does not run: {first_line(error)}") from error
+    return {name: tuple(tensor.shape) for name, tensor in raw.items()}
+
+
+def _letterboxed(height: int, width: int) -> Values:
+    return {
+        "preprocess.resize.fit": [height, width],
+        "preprocess.resize.round": "nearest",
+        "preprocess.resize.filter": "opencv",
+        "preprocess.pad.height": height,
+        "preprocess.pad.width": width,
+        "preprocess.pad.place": "center",
+        "preprocess.pad.fill": 114,
+        "postprocess.threshold.score": 0.25,
+    }
+
+
+def _ultralytics(about: Values, shapes: Shapes) -> Values:
+    (rows, shape), *others = shapes.items()
+    values: Values = {"head.boxes.output": rows, "head.scores.output": rows}
+    if about.get("end2end"):
+        values |= {"head.boxes.format": "xyxy", "head.labels.output": rows}
+        values |= {"postprocess.nms.off": True, "postprocess.limit.n": shape[1]}
+    else:
+        values |= {"head.boxes.format": "cxcywh"}
+        values |= {"postprocess.nms.iou": 0.7, "postprocess.limit.n": 300}
+    if shape[1] == shape[2]:
+        values["head.layout"] = "rows" if about.get("end2end") else "columns"
+    if about["task"] == "segment":
+        values |= {"head.masks.output": rows, "head.masks.prototypes": others[0][0]}
+    if about["task"] == "pose":
+        count, numbers = about["kpt_shape"]
+        values |= {"head.keypoints.output": rows, "head.keypoints.count": count}
+        values["head.keypoints.values"] = numbers
+    return values
+
+
+def _guessed(shapes: Shapes, names: list[str] | None, canvas: Size) -> Values:
+    values: Values = {"model.color": "rgb", "model.range": 1}
+    values |= {"postprocess.nms.iou": 0.45, "postprocess.limit.n": 100}
+    tables = {name: shape[1:] for name, shape in shapes.items() if len(shape) == 3}
+    boxes = next((name for name, sizes in tables.items() if 4 in sizes), None)
+    scores = next((name for name in tables if name != boxes), next(iter(shapes)))
+    sizes = tables.get(scores, (1, 1))
+    columns = min(sizes)
+    values |= {"head.boxes.output": boxes or scores, "head.boxes.format": "cxcywh"}
+    if boxes is None:
+        # YOLOv5 and YOLOX give a row for each box, with an objectness. Later ones give a column.
+        has_objectness = columns == len(names) + 5 if names else sizes[0] > sizes[1]
+        columns -= 5 if has_objectness else 4
+        if has_objectness:
+            values["head.objectness.output"] = scores
+        if has_objectness and max(sizes) == count_cells(_STRIDES, canvas):
+            values |= _YOLOX
+    return values | {"head.scores.output": scores, "model.classes": names or max(1, columns)}

@@ -1,0 +1,28 @@
+"""The frontend itself. It imports torch and ONNX only once it is asked to load a network."""
+
+from detc.compiler.frontends.described.rules import RULES
+from detc.compiler.frontends.interface import DraftRequest, Translation
+from detc.compiler.frontends.pytorch.environment import require_torchvision
+from detc.compiler.spec.spec import Spec
+
+
+class Described:
+    rules = RULES
+
+    def claims(self, spec: Spec) -> bool:
+        return "model.onnx" in spec.spans or "head" in spec.spans
+
+    def translate(self, spec: Spec, live: object | None) -> Translation:
+        require_torchvision()
+        from detc.compiler.frontends.described.translation import translate
+
+        return translate(spec, live)
+
+    def recognises(self, source: str) -> bool:
+        return source.lower().endswith(".onnx")
+
+    def draft(self, request: DraftRequest) -> str:
+        require_torchvision()
+        from detc.compiler.frontends.described.drafting import draft_spec
+
+        return draft_spec(request)

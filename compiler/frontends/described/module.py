@@ -1,0 +1,106 @@
+"""A torch module as a `Source`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from detc.compiler.frontends.described.source import Raw
+from detc.compiler.frontends.pytorch import weights
+from detc.compiler.frontends.pytorch.checkpoint import Tensors
+from detc.compiler.frontends.pytorch.factory import run_factory
+from detc.compiler.frontends.pytorch.modules import chosen_module, on_the_cpu
+from detc.compiler.frontends.pytorch.networks import network
+from detc.compiler.frontends.pytorch.sources import read_weights
+from detc.compiler.frontends.pytorch.tops import TorchTops
+from detc.compiler.program.networks import Network
+from detc.compiler.reference.interface import Head
+from detc.compiler.spec import resources
+from detc.compiler.spec.spec import Spec
+
+_WEIGHTS = "model.weights"
+
+
+@dataclass(frozen=True)
+class Module:
+    module: nn.Module
+    size = (None, None)
+    takes_one_picture = False
+
+    def weights_sha256(self) -> str:
+        return weights.weights_hash(self.module)
+
+    def traits(self) -> dict[str, str]:
+        return weights.layer_traits(self.module)
+
+    def __call__(self, canvas: Tensor) -> Raw:
+        with torch.no_grad():
+            return _named(self.module(canvas.clone()))
+
+    def inner_tops(self, canvas: Tensor, read: Callable[[Raw], Head]) -> TorchTops:
+        return TorchTops(lambda: read(self(canvas)))
+
+    def network(self, outputs: Sequence[str]) -> Network:
+        return network(self.module, partial(_some_outputs, names=outputs))
+
+
+def _named(returned: object) -> Raw:
+    """A tuple's tensors go by their places. What is no tensor is left out."""
+    if isinstance(returned, Mapping):
+        items = list(returned.items())
+    else:
+        items = list(enumerate(returned if isinstance(returned, list | tuple) else [returned]))
+    return {str(name): item for name, item in items if isinstance(item, Tensor)}
+
+
+def _some_outputs(module: nn.Module, canvas: Tensor, *, names: Sequence[str]) -> list[Tensor]:
+    outputs = _named(module(canvas))
+    return [outputs[name] for name in names]
+
+
+def load_module(spec: Spec, live: object | None) -> Module:
+    source, factory = resources.weights(spec), resources.factory(spec)
+    checkpoint = None
+    if live is None and isinstance(source, Path | resources.HubFile):
+        checkpoint = read_weights(spec, source)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        if live is None and factory:
+            live = run_factory(spec, factory)
+        elif checkpoint:
+            live, checkpoint = checkpoint.module, None
+    place = spec.at("model.factory")
+    module = on_the_cpu(chosen_module(spec, live, place), place)
+    if checkpoint:
+        module.load_state_dict(_state_for(spec, module, checkpoint.tensors))
+    weights.set_norm_eps(spec, module)
+    weights.require_numbers(spec, module)
+    weights.require_float_layers(spec, module)
+    return Module(module)
+
+
+def _state_for(spec: Spec, module: nn.Module, tensors: Tensors) -> Tensors:
+    """Under the one prefix that has every tensor of the module."""
+    saved = {weights.bare(name): tensor for name, tensor in tensors.items()}
+    own, key = module.state_dict(), spec.settings.model.weights_key
+    first = weights.bare(next(iter(own), ""))
+    prefixes = [name.removesuffix(first) for name in saved if f".{name}".endswith(f".{first}")]
+    prefixes = [p for p in prefixes if key is None or p.startswith(weights.bare(f"{key}."))]
+
+    def misfits(prefix: str) -> list[str]:
+        theirs = {name: saved.get(prefix + weights.bare(name)) for name in own}
+        return [n for n, tensor in theirs.items() if tensor is None or tensor.shape != own[n].shape]
+
+    fitting = [prefix for prefix in prefixes if not misfits(prefix)]
+    if len(fitting) > 1:
+        choices = " or ".join(f'"{prefix.rstrip(".")}"' for prefix in fitting)
+        message = "the file holds more than one such network"
+        raise spec.at(_WEIGHTS).error(message, f"set `weights_key` to {choices}")
+    if not fitting:
+        name = misfits(prefixes[0])[0] if prefixes else first
+        message = f"the weights do not fit the factory model: the file has no such `{name}`"
+        raise spec.at(_WEIGHTS).error(message, "the factory must build the model as it was trained")
+    return {name: saved[fitting[0] + weights.bare(name)] for name in own}

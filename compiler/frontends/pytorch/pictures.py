@@ -1,0 +1,72 @@
+"""What a reference does to a picture, with the real libraries' own calls."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+from torchvision.transforms.v2 import functional
+
+from detc.compiler.common.errors import SpecError
+from detc.compiler.frontends.shared.geometry import geometry_of, nominal
+from detc.compiler.program import Geometry, Size
+from detc.compiler.reference import Array, Placement
+from detc.compiler.reference.interface import DoesNotFit
+from detc.compiler.spec.schema import Crop
+from detc.compiler.spec.spec import Spec
+from detc.runtime.libraries import require
+from detc.runtime.metadata import Region
+from detc.runtime.pictures import Pixels
+
+
+def cropped(pixels: Pixels, crop: Crop, zoom: tuple[float, float]) -> tuple[Pixels, Array]:
+    """The part that the model is given, and where it lies, as x, y."""
+    rows = _zoomed(crop.top, crop.height, zoom[0], pixels.shape[0])
+    columns = _zoomed(crop.left, crop.width, zoom[1], pixels.shape[1])
+    return pixels[rows, columns], np.array([columns.start, rows.start], np.float32)
+
+
+def _zoomed(start: int | None, length: int | None, zoom: float, size: int) -> slice:
+    first = min(round((start or 0) * zoom), size - 1)
+    return slice(first, first + math.ceil(length * zoom) if length else size)
+
+
+def as_planes(pixels: Pixels) -> Tensor:
+    """[C,H,W], with white at 1."""
+    planes = torch.tensor(np.ascontiguousarray(pixels)).permute(2, 0, 1)
+    return planes / 255 if planes.dtype == torch.uint8 else planes
+
+
+def as_bytes(pixels: Pixels) -> Pixels:
+    whole = pixels if pixels.dtype == np.uint8 else np.rint(pixels * 255).clip(0, 255)
+    return np.ascontiguousarray(whole, np.uint8)
+
+
+def resized(pixels: Pixels, size: Size, filter_name: str | None) -> Pixels:
+    if pixels.shape[:2] == size:
+        return pixels
+    if filter_name == "opencv":
+        cv2 = require("cv2")
+        result = cv2.resize(as_bytes(pixels), size[::-1], interpolation=cv2.INTER_LINEAR)
+        return np.reshape(result, (*size, -1))  # it drops a single channel's axis
+    if filter_name == "antialias":
+        planes = functional.resize(torch.tensor(as_bytes(pixels)).permute(2, 0, 1), list(size))
+    else:
+        planes = interpolate(as_planes(pixels)[None], size, mode="bilinear")[0]
+    return np.asarray(planes.permute(1, 2, 0))
+
+
+def placed(spec: Spec, frame: Pixels, source: Pixels, origin: Array) -> tuple[Geometry, Placement]:
+    """Where this one picture goes, and how its results come back."""
+    height, width = source.shape[:2]
+    try:
+        geometry = geometry_of(spec, Region(top=0, left=0, height=height, width=width))
+    except SpecError:
+        raise DoesNotFit from None
+    back = Placement(frame.shape[:2], (height, width), origin, geometry.extent, geometry.offset)
+    if unrounded := nominal(spec, geometry):
+        size = height * unrounded.scale[0], width * unrounded.scale[1]
+        back = replace(back, resized=size, offset=unrounded.offset)
+    return geometry, replace(back, clips=bool(spec.settings.postprocess.restore.clip))

@@ -1,0 +1,112 @@
+"""A reference's choice among a whole network's scored rows, with torchvision's own ops."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision import ops
+
+from detc.compiler.frontends.shared.defaults import filled
+from detc.compiler.reference import Array, Candidates, Rows, Slack
+from detc.compiler.spec.schema import Postprocess
+from detc.runtime.errors import DetcError
+
+
+def to_corners(centres_and_sizes: Tensor) -> Tensor:
+    corners: Tensor = ops.box_convert(centres_and_sizes, "cxcywh", "xyxy")
+    return corners
+
+
+@dataclass(frozen=True)
+class Rules:
+    steps: Postprocess
+    only: list[int] | None
+    every_class: bool
+    classes: int
+
+    def thresholds(self) -> Tensor:
+        score = self.steps.threshold.score
+        return torch.tensor(-np.inf if score is None else score).float().expand(self.classes)
+
+    def choose(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
+        """Of pairs of a row and a class: which remain, best first."""
+        order = scores.argsort(descending=True, stable=True)
+        order = order[scores[order] > self.thresholds()[labels[order]]][: self.steps.top.n]
+        if self.only:
+            order = order[torch.isin(labels[order], torch.tensor(self.only))]
+        if not (nms := self.steps.nms).off:
+            groups = torch.zeros_like(labels) if nms.agnostic else labels
+            # Class by class, since `batched_nms` lets boxes with negative corners meet.
+            each = (order[groups[order] == group] for group in groups[order].unique())
+            kept = [own[ops.nms(boxes[own], scores[own], nms.iou)] for own in each]
+            order = order[torch.isin(order, torch.cat([order[:0], *kept]))]
+        return order[: self.steps.limit.n]
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """A `Head`."""
+
+    raw: dict[str, Tensor]
+    boxes: Tensor
+    """[N,4] on the canvas."""
+    scores: Tensor
+    """[N,classes], or [N,1] beside `labels`."""
+    rules: Rules
+    labels: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        if self.labels is not None and (highest := int(self.labels.max())) >= self.rules.classes:
+            count = self.rules.classes
+            raise DetcError(f"the network gives label {highest}, and `classes` has only {count}")
+
+    def outputs(self) -> dict[str, Array]:
+        return {name: tensor[0].numpy() for name, tensor in self.raw.items()}
+
+    def chosen(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each detection's row, score and label."""
+        if self.rules.every_class:
+            rows, columns = torch.where(self.scores > self.rules.thresholds().min())
+        else:
+            rows, columns = torch.arange(len(self.scores)), self.scores.argmax(1)
+        scores, labels = self.scores[rows, columns], self._labels(rows, columns)
+        kept = self.rules.choose(self.boxes[rows], scores, labels)
+        return rows[kept], scores[kept], labels[kept]
+
+    def nearest(self, box: Array) -> Tensor:
+        """The row with this box."""
+        return (self.boxes - torch.tensor(box)).abs().sum(1).argmin()
+
+    def candidates(self, slack: Slack) -> Candidates:
+        steps, cuts = self.rules.steps, self.rules.thresholds().double().numpy()
+        lowest = slack.lowest_near(float(cuts.min()))
+        rows, columns = torch.where(self.scores.double() > lowest)
+        scores, labels = self.scores[rows, columns].numpy(), self._labels(rows, columns).numpy()
+        last_in, first_out = self._cuts(rows, scores > cuts[labels], scores)
+        near = scores + 2 * abs(slack.of_scores(scores)) >= last_in
+        near &= np.isin(labels, self.rules.only or labels)
+        labels = labels[near]
+        return Candidates(
+            rows=Rows(self.boxes[rows].numpy()[near], scores[near], labels),
+            groups=np.zeros_like(labels) if steps.nms.agnostic else labels,
+            last_in=last_in[near],
+            first_out=first_out[near],
+            threshold=cuts[labels],
+            smallest_side=-np.inf,
+            iou=np.inf if steps.nms.off else filled(steps.nms.iou),
+            limit=filled(steps.limit.n),
+        )
+
+    def _labels(self, rows: Tensor, columns: Tensor) -> Tensor:
+        return columns if self.labels is None else self.labels[rows]
+
+    def _cuts(self, rows: Tensor, passing: Array, scores: Array) -> tuple[Array, Array]:
+        """A row's best class is a `top` of one among its own, and then comes the spec's."""
+        last_in, first_out = np.full((2, len(rows)), -np.inf)
+        if not self.rules.every_class and self.scores.shape[1] > 1:
+            last_in, first_out = self.scores[rows].topk(2).values.double().numpy().T
+        ranked, top = np.sort(scores[passing & (scores >= last_in)])[::-1], self.rules.steps.top.n
+        if top is None or len(ranked) <= top:
+            return last_in, first_out
+        return np.maximum(last_in, ranked[top - 1]), np.maximum(first_out, ranked[top])

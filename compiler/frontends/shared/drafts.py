@@ -1,0 +1,70 @@
+"""What `detc init` does for every source of models."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from detc.compiler.common.errors import SpecError
+from detc.compiler.common.quiet import quiet
+from detc.compiler.frontends.interface import MARK, DraftRequest, Translation
+from detc.compiler.frontends.shared.defaults import fill
+from detc.compiler.spec.entries import flatten, nest
+from detc.compiler.spec.reading import parse_spec
+from detc.compiler.spec.schema import Settings
+from detc.compiler.spec.spec import Spec
+from detc.compiler.spec.writing import write_spec
+from detc.grammar.source import Source
+from detc.runtime.errors import DetcError
+
+BOUNDS = "`candidates` and `rounds` are static bounds: `detc verify` checks them."
+NOTES = {
+    "input.height": f"{MARK} the size of your pictures.",
+    "input.dtype": "Or float32, with `range = 1` or `range = 255`.",
+    "input.color": "OpenCV gives bgr.",
+    "postprocess.masks": "`box` gives a small mask for each box, `image` one over the picture.",
+    "export.target": "Or onnxruntime, cuda, tensorrt, tensorrt_rtx or openvino.",
+    "export.precision": "Or fp16.",
+}
+_SPELLED_OUT = (
+    *("input.batch", "input.dtype", "input.layout", "input.color"),
+    *("export.target", "export.precision"),
+)
+
+
+def drafted(request: DraftRequest, values: dict[str, Any]) -> Spec:
+    """From values by their dotted keys. A head's steps keep the order that they have there."""
+    size = {"input.height": request.size[0], "input.width": request.size[1]}
+    steps = [key.rpartition(".")[0] for key in values if key.startswith("head.")]
+    text = write_spec(Settings.model_validate(nest(values | size)), {}, list(dict.fromkeys(steps)))
+    return parse_spec(Source(str(request.output), text, request.output.parent))
+
+
+def translated(
+    request: DraftRequest, values: dict[str, Any], translate: Callable[[Spec], Translation]
+) -> Translation:
+    try:
+        with quiet():
+            return translate(drafted(request, values))
+    except SpecError as error:
+        raise without_place(error) from None
+
+
+def without_place(error: SpecError) -> DetcError:
+    """That is in a text that the user has never seen."""
+    found = error.diagnostics[0]
+    return DetcError(f"{found.message}: {found.hint}" if found.hint else found.message)
+
+
+def spelled_out(spec: Spec, notes: Mapping[str, str]) -> str:
+    usual = flatten(Settings(), with_defaults=True)
+    full = fill(spec, {key: usual[key] for key in _SPELLED_OUT})
+    return write_spec(full.settings, notes, spec.head_steps)
+
+
+def relative(path: Path, output: Path) -> str:
+    """A spec and its weights in one tree can then move together."""
+    path, folder = path.resolve(), output.parent.resolve()
+    if not (path.is_relative_to(Path.cwd()) and folder.is_relative_to(Path.cwd())):
+        return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
+    return Path(os.path.relpath(path, folder)).as_posix()

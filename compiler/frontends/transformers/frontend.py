@@ -1,0 +1,48 @@
+"""The frontend itself. It imports the library only once it is asked to load a model."""
+
+import re
+from pathlib import Path
+
+from detc.compiler.frontends.interface import DraftRequest, Translation
+from detc.compiler.frontends.pytorch.environment import require_torchvision
+from detc.compiler.spec.rules import Problems, Rule, unfit_keys
+from detc.compiler.spec.spec import Spec
+
+_HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+(@[^@]+)?")
+_FILE_NAME = re.compile(r".*\.(pth?|ckpt|bin|tar|pkl|safetensors|onnx)", re.IGNORECASE)
+_NOT_ITS_OWN = (
+    *("model.weights", "model.weights_key", "model.trust_pickle", "model.detector", "model.color"),
+    *("model.range", "model.norm_eps", "model.roi_samples", "model.anchors", "head", "proposals"),
+    *("preprocess.pad.place", "preprocess.pad.fill", "postprocess.masks", "postprocess.keypoints"),
+)
+
+
+def _keys(spec: Spec) -> Problems:
+    yield from unfit_keys(spec, _NOT_ITS_OWN, "a transformers model")
+    if spec.uses("postprocess.nms") and "postprocess.nms.iou" not in spec.spans:
+        hint = "this model has none of its own: write `nms(iou = 0.5)`"
+        yield spec.at("postprocess.nms").problem("`nms` needs its `iou`", hint)
+
+
+class Transformers:
+    rules = (Rule(_keys, needs_every_name=True),)
+
+    def claims(self, spec: Spec) -> bool:
+        return "model.transformers" in spec.spans
+
+    def translate(self, spec: Spec, live: object | None) -> Translation:
+        require_torchvision()
+        from detc.compiler.frontends.transformers.translation import translate
+
+        return translate(spec, live)
+
+    def recognises(self, source: str) -> bool:
+        if Path(source).exists():
+            return (Path(source) / "config.json").exists()
+        return bool(_HUB_NAME.fullmatch(source)) and not _FILE_NAME.fullmatch(source)
+
+    def draft(self, request: DraftRequest) -> str:
+        require_torchvision()
+        from detc.compiler.frontends.transformers.drafting import draft_spec
+
+        return draft_spec(request)

@@ -1,0 +1,91 @@
+"""The model's own processor, `forward` and post-processing, with only what the spec changes."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from detc.compiler.frontends.pytorch import pictures
+from detc.compiler.frontends.pytorch.selection import Rules, ScoredRows, to_corners
+from detc.compiler.frontends.pytorch.tops import TorchTops
+from detc.compiler.frontends.transformers.loading import Loaded
+from detc.compiler.frontends.transformers.processors import kind_of
+from detc.compiler.program import Geometry
+from detc.compiler.reference import Placement, Rows, Trace
+from detc.compiler.spec.spec import Spec
+from detc.runtime.pictures import Pixels
+
+
+def takes_a_mask(model: Any) -> bool:
+    return "pixel_mask" in inspect.signature(model.forward).parameters
+
+
+class TransformersReference:
+    name = "transformers"
+
+    def __init__(
+        self, written: Spec, spec: Spec, loaded: Loaded, only: list[int] | None, classes: int
+    ) -> None:
+        self._written, self._spec = written.settings.preprocess, spec
+        self._model, self._processor = loaded.model, loaded.processor
+        every_class = kind_of(spec, loaded.processor).every_class
+        self._rules = Rules(spec.settings.postprocess, only, every_class, classes)
+
+    @torch.no_grad()
+    def run(
+        self, pixels: Pixels, *, alone: bool = False, zoom: tuple[float, float] = (1, 1)
+    ) -> Trace:
+        source, origin = pictures.cropped(pixels, self._written.crop, zoom)
+        geometry, placement = pictures.placed(self._spec, pixels, source, origin)
+        inputs = self._inputs(source, geometry)
+        outputs = self._model(**inputs)
+        head = partial(self._head, size=geometry.extent)
+        tops = TorchTops(torch.no_grad()(lambda: head(self._model(**inputs))))
+        canvas = inputs["pixel_values"][0].numpy()
+        rows = self._rows(outputs, geometry, placement)
+        return Trace(rows, placement, canvas, {}, head(outputs), inner_tops=tops)
+
+    def _inputs(self, source: Pixels, geometry: Geometry) -> dict[str, Tensor]:
+        written, settings = self._written, self._spec.settings.preprocess
+        options: dict[str, Any] = {}
+        if written.resize.model_fields_set:
+            source = pictures.resized(source, geometry.extent, settings.resize.filter)
+            options["do_resize"] = False
+        elif settings.resize.filter == "antialias":
+            source = pictures.as_bytes(source)
+        if written.normalize.model_fields_set:
+            options |= {"do_rescale": True, "rescale_factor": 1 / 255}
+            options["do_normalize"] = not written.normalize.off
+            options |= {f"image_{name}": x for name, x in settings.normalize.statistics.items()}
+        if written.pad.model_fields_set:
+            canvas = dict(zip(("height", "width"), geometry.canvas, strict=True))
+            options |= {"do_pad": True, "pad_size": canvas}
+        image = np.array(source if source.dtype == np.uint8 else source * 255)
+        inputs = self._processor(
+            image, return_tensors="pt", input_data_format="channels_last", **options
+        )
+        return {k: v for k, v in inputs.items() if k != "pixel_mask" or takes_a_mask(self._model)}
+
+    def _rows(self, outputs: Any, geometry: Geometry, placement: Placement) -> Rows:
+        (found,) = self._processor.post_process_object_detection(
+            outputs, threshold=-1, target_sizes=[placement.source]
+        )
+        kept = self._rules.choose(found["boxes"], found["scores"], found["labels"])
+        boxes, scores, labels = (
+            found[name][kept].numpy() for name in ("boxes", "scores", "labels")
+        )
+        # Exactly 1, unless the spec restores by the nominal scale.
+        boxes = boxes * np.tile(np.divide(geometry.extent, placement.resized)[::-1], 2)
+        if placement.clips:
+            boxes = boxes.clip(0, np.tile(placement.source[::-1], 2))
+        return Rows((boxes + np.tile(placement.origin, 2)).astype(np.float32), scores, labels)
+
+    def _head(self, outputs: Any, size: tuple[int, int]) -> ScoredRows:
+        """Only for proofs of ties, in which the processor's own result must fit it too."""
+        logits, corners = outputs.logits[0], to_corners(outputs.pred_boxes[0])
+        scores = logits.sigmoid() if self._rules.every_class else logits.softmax(1)[:, :-1]
+        raw = {"logits": outputs.logits, "pred_boxes": outputs.pred_boxes}
+        return ScoredRows(raw, corners * torch.tensor(size[::-1] * 2), scores, self._rules)

@@ -1,0 +1,116 @@
+"""A spec and its transformers model to a program."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from detc.compiler.frontends.interface import Translation
+from detc.compiler.frontends.pytorch.networks import network
+from detc.compiler.frontends.pytorch.weights import layer_traits, require_numbers, weights_hash
+from detc.compiler.frontends.shared.defaults import fill, nms_bounds
+from detc.compiler.frontends.shared.geometry import resolve_geometry
+from detc.compiler.frontends.shared.steps import assemble, selecting_rows
+from detc.compiler.frontends.transformers import processors
+from detc.compiler.frontends.transformers.loading import KEY, load
+from detc.compiler.frontends.transformers.reference import TransformersReference, takes_a_mask
+from detc.compiler.program import Geometry, Size, Step
+from detc.compiler.program.described import Columns, Coordinates, Predict, ReadColumns, Scores
+from detc.compiler.spec import resources
+from detc.compiler.spec.rules import ONE_SIZE
+from detc.compiler.spec.spec import Spec
+from detc.runtime.errors import first_line
+from detc.runtime.progress import announce
+
+_LOGITS, _BOXES = "logits", "pred_boxes"
+
+
+def translate(written: Spec, live: object | None = None) -> Translation:
+    loaded = load(written, live)
+    announce("Planning")
+    model, kind = loaded.model, processors.kind_of(written, loaded.processor)
+    require_numbers(written, model)
+    if not getattr(model.config, "use_focal_loss", True):
+        message = "this model has `use_focal_loss` off, for which its processor is wrong"
+        raise written.at(KEY).error(message, "describe it with a `factory` and a `head`")
+    own = processors.before_the_network(written, loaded.processor, kind)
+    spec = fill(written, own)
+    geometry = resolve_geometry(spec)
+    _require_one_size(spec, geometry)
+
+    call = partial(_call, resized=geometry.extent)
+    queries, columns = _measure(spec, model, call, geometry.canvas)
+    names = _class_names(spec, model, columns if kind.every_class else columns - 1)
+    rows = kind.most_rows(queries, len(names))
+    if kind.every_class and (written.settings.postprocess.top.n or 0) > rows:
+        message = f"this model's processor gives at most {rows} pairs"
+        raise spec.at("postprocess.top.n").error(message, "lower this")
+    own |= processors.after_the_network(kind, rows)
+    spec = fill(spec, own)
+    spec = fill(spec, nms_bounds(spec, rows))
+    resources.thresholds(spec, names)
+    only = resources.labels(spec, names)
+
+    def steps() -> Iterator[Step]:
+        outputs: dict[str, tuple[int, ...]] = {_LOGITS: (queries, columns), _BOXES: (queries, 4)}
+        yield Predict(spec.at("model.network"), network(model, call), outputs)
+        logits = Columns(_LOGITS, 0, columns)
+        scores = (
+            Scores(logits, "sigmoid") if kind.every_class else Scores(logits, "softmax", "last")
+        )
+        fractions = Coordinates(centred=True, unit=geometry.extent)
+        yield ReadColumns(spec.at("head"), Columns(_BOXES, 0, 4), fractions, scores)
+        yield from selecting_rows(spec, only, every_class=kind.every_class)
+
+    return Translation(
+        program=assemble(spec, geometry, names, steps()),
+        reference=TransformersReference(written, spec, loaded, only, len(names)),
+        spec=spec,
+        own_keys=frozenset({*own, "model.classes"}),
+        weights_sha256=weights_hash(model),
+        traits=layer_traits(model),
+        libraries=("torch", "torchvision", "transformers"),
+        warnings=(),
+    )
+
+
+def _call(model: Any, canvas: Tensor, *, resized: Size) -> list[Tensor]:
+    masks = {}
+    if canvas.shape[2:] != resized and takes_a_mask(model):
+        rows, columns = (
+            torch.arange(side) < own for side, own in zip(canvas.shape[2:], resized, strict=True)
+        )
+        masks["pixel_mask"] = (rows[:, None] & columns).long().expand(len(canvas), -1, -1)
+    outputs = model(pixel_values=canvas, **masks)
+    return [outputs[_LOGITS], outputs[_BOXES]]
+
+
+def _require_one_size(spec: Spec, geometry: Geometry) -> None:
+    place, resize = spec.at("input.max_height"), spec.settings.preprocess.resize
+    if geometry.resized is None:
+        message = "pictures of mixed sizes would be padded, which changes a DETR's answer"
+        raise place.error(message, ONE_SIZE)
+    if spec.settings.input.max_height and resize.filter != "linear":
+        message = f"this model's `{resize.filter}` filter does not go with `max_height`"
+        raise place.error(message, ONE_SIZE)
+
+
+def _measure(spec: Spec, model: Any, call: Any, canvas: Size) -> tuple[int, int]:
+    """Its queries, and its logits for each."""
+    try:
+        with torch.no_grad():
+            logits, _ = call(model, torch.zeros(1, spec.settings.input.channels, *canvas))
+    except Exception as error:
+        message = f"the model does not run at {canvas[0]}x{canvas[1]}: {first_line(error)}"
+        raise spec.at("preprocess.resize").error(message, "check the size that it needs") from error
+    return logits.shape[1], logits.shape[2]
+
+
+def _class_names(spec: Spec, model: Any, count: int) -> list[str]:
+    if (given := resources.class_count(spec)) not in (None, count):
+        hint = "index = label, and there is no background"
+        raise spec.at("model.classes").error(f"the model has {count} classes, not {given}", hint)
+    own = [str(model.config.id2label.get(label, label)) for label in range(count)]
+    return resources.class_names(spec) or own

@@ -1,0 +1,113 @@
+"""The two 8-bit bilinear resizes, to the byte. Pictures are [B,H,W,C], with whole values to 255.
+
+Both libraries compute in fixed point. Here every product and sum is a whole number below 2^24,
+scaled by a power of two, so fp32 holds it exactly in any order. Nothing is a matrix product unless
+the target's are true fp32, so TF32 cannot round it either.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.graph.errors import PastLimit
+
+Array = NDArray[Any]
+
+_EXACT = 1 << 24
+_OPENCV_ONE = 1 << 11
+_WEIGHT_BITS, _MOST_FRACTION_BITS = 15, 22
+
+
+def opencv(op: Ops, pictures: Value, size: Sequence[int]) -> Value:
+    """`cv2.resize` with INTER_LINEAR: across, then down, dropping bits at its own fixed places."""
+    rows, down = _two_taps(pictures.shape[1], size[0], keeps_weights_at_edges=True)
+    columns, across = _two_taps(pictures.shape[2], size[1], keeps_weights_at_edges=False)
+    needed, rows = np.unique(rows, return_inverse=True)
+    if len(needed) < pictures.shape[1]:
+        pictures = _lines(op, pictures, needed)
+    wide = op.Floor(_blend(op, _lines(op, _turned(pictures), columns), across / 16))
+    pairs = _lines(op, _turned_back(wide), rows.reshape(-1, 2))
+    # A product has 26 bits and loses the last 16, so the weight goes in two parts.
+    high, low = (part[..., None, None] for part in np.divmod(down, 8))
+    products = pairs * (high / 2**13)
+    if low.any():
+        products = products + op.Floor(pairs * (low / 8)) * 2.0**-13
+    return op.Floor(op.Floor(products).sum(2)[:, :, 0] * 0.25 + 0.5)
+
+
+def _two_taps(old: int, new: int, *, keeps_weights_at_edges: bool) -> tuple[Array, Array]:
+    """[new,2] lines, and their weights as whole numbers."""
+    position = ((np.arange(new) + 0.5) * (1 / (new / old)) - 0.5).astype(np.float32)
+    first = np.floor(position)
+    share = position - first
+    if not keeps_weights_at_edges:
+        share[(first < 0) | (first >= old - 1)] = 0
+    lines = (first[:, None] + [0, 1]).clip(0, old - 1).astype(int)
+    return lines, np.rint(np.stack([1 - share, share], axis=1) * _OPENCV_ONE)
+
+
+def antialias(op: Ops, pictures: Value, size: Sequence[int]) -> Value:
+    """torchvision's, on uint8: across, then down, each rounded to whole values."""
+    if pictures.shape[2] != size[1]:
+        pictures = _turned_back(_by_triangle(op, _turned(pictures), size[1]))
+    return pictures if pictures.shape[1] == size[0] else _by_triangle(op, pictures, size[0])
+
+
+def _by_triangle(op: Ops, lines: Value, count: int) -> Value:
+    index, weights, bits = _triangle_taps(lines.shape[1], count)
+    taps = _lines(op, lines, index)
+    if 256 * weights.sum(axis=1).max() <= _EXACT:
+        return op.Floor(_blend(op, taps, weights / 2**bits) + 0.5)
+    # The sum would have too many bits, so its last ones are summed and dropped apart.
+    unit = 2 ** max(1, bits - _WEIGHT_BITS)
+    high, low = np.divmod(weights, unit)
+    if 255 * low.sum(axis=1).max() > _EXACT:
+        reason = f"`antialias` cannot shrink {lines.shape[1]} pixels to {count} exactly"
+        raise PastLimit(op.cursor.step, reason, "use `filter = linear`")
+    total = _blend(op, taps, high) + op.Floor(_blend(op, taps, low / unit))
+    return op.Floor(total * (unit / 2**bits) + 0.5)
+
+
+def _triangle_taps(old: int, new: int) -> tuple[Array, Array, int]:
+    """[new,taps] lines, their weights as whole numbers, and the bits of those that are fraction."""
+    scale = old / new
+    reach = max(scale, 1.0)
+    centres = scale * (np.arange(new)[:, None] + 0.5)
+    first = np.trunc(centres - reach + 0.5).clip(min=0)
+    stop = np.trunc(centres + reach + 0.5).clip(max=old)
+    lines = first + np.arange(int((stop - first).max()))
+    weights = (1 - abs((lines - centres + 0.5) * (1 / reach))).clip(min=0) * (lines < stop)
+    weights /= weights.cumsum(axis=1)[:, -1:]  # summed in order, as torch does
+    fitting = (
+        bits
+        for bits in range(_MOST_FRACTION_BITS + 1)
+        if math.floor(weights.max() * 2**bits + 0.5) < 1 << _WEIGHT_BITS
+    )
+    bits = max(fitting)
+    return lines.clip(max=old - 1).astype(int), np.floor(weights * 2**bits + 0.5), bits
+
+
+def _turned(pictures: Value) -> Value:
+    """Whole lines are gathered far faster than single pixels, so columns are made into lines."""
+    return pictures.transpose(0, 2, 3, 1)
+
+
+def _turned_back(columns: Value) -> Value:
+    return columns.transpose(0, 3, 1, 2)
+
+
+def _lines(op: Ops, lines: Value, index: Array) -> Value:
+    return op.Gather(lines, op.constant(index, op.index_type), axis=1)
+
+
+def _blend(op: Ops, taps: Value, weights: Array) -> Value:
+    """[B,N,taps,...] by [N,taps] -> [B,N,...]."""
+    batch, count, width, *rest = taps.shape
+    flat = taps.to(FLOAT).reshape(batch, count, width, -1)
+    if op.choices.exact_products:
+        return op.MatMul(weights[:, None], flat).reshape(batch, count, *rest)
+    return (flat * weights[..., None]).sum(2).reshape(batch, count, *rest)

@@ -1,0 +1,100 @@
+"""Ultralytics' exports, with the spec that `init` writes, against Ultralytics' own predictor."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from detc.compiler import testing
+from support.cases import DEMO_PICTURES
+from support.commands import detc
+from support.peers import same_rows
+from support.pictures import picture
+from support.yolos import FRAME, KINDS, exported, predicted, ultralytics, yolo
+
+pytestmark = pytest.mark.slow
+
+PIXELS = picture(0, *FRAME)
+PASTED = ["postprocess.masks=image", "postprocess.masks.threshold=0.5"]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "segment"])
+def test_matches_the_predictor(kind):
+    (found,), theirs = yolo(kind).detector([PIXELS]), predicted(kind, PIXELS)
+    rows = same_rows(found, theirs.boxes.xyxy, theirs.boxes.conf, theirs.boxes.cls)
+    if kind == "pose":
+        np.testing.assert_allclose(found.keypoints[rows, :, :2], theirs.keypoints.xy, atol=0.05)
+        np.testing.assert_allclose(found.keypoint_scores[rows], theirs.keypoints.conf, atol=1e-4)
+    yolo(kind).matches()
+    testing.assert_static(yolo(kind).compiled)
+
+
+@pytest.mark.parametrize("frame", [FRAME, (131, 90)])
+def test_masks_are_its_retina_masks(frame):
+    case, pixels = (
+        yolo("segment", *PASTED, f"input.height={frame[0]}", f"input.width={frame[1]}"),
+        picture(0, *frame),
+    )
+    (found,), theirs = case.detector([pixels]), predicted("segment", pixels)
+    shown = found.masks.any(axis=(1, 2))  # it drops a row whose mask is empty
+    assert abs(found.boxes[shown] - theirs.boxes.xyxy.numpy()).max() < 0.05
+    differing = found.masks[shown] != theirs.masks.data.numpy()
+    assert differing.sum() <= 2 and theirs.masks.data.sum() > 1000
+    case.matches()
+
+
+def test_a_box_mask_pastes_to_nearly_the_same():
+    sizes = [f"input.height={FRAME[0]}", f"input.width={FRAME[1]}"]
+    (small,), (whole,) = (yolo("segment", *s).detector([PIXELS]) for s in ([], [*PASTED, *sizes]))
+    pasted = np.array([small.image_mask(row) > 0.5 for row in range(len(small))])
+    assert (pasted & whole.masks).sum() > 0.8 * (pasted | whole.masks).sum()
+    yolo("segment").matches()
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (
+            "segment",
+            [*PASTED, "input.batch=2", "preprocess.crop.left=31", "postprocess.only=[1,2]"],
+        ),
+        ("pose", ["input.batch=2", "preprocess.crop.top=9", "export.target=onnxruntime"]),
+        ("free axes", ["input.batch=2", "input.color=bgr", "export.target=openvino"]),
+        ("26 end to end", ["input.batch=2", "input.dtype=float32", "export.target=cuda"]),
+    ],
+)
+def test_other_settings(kind, settings):
+    backend = "openvino" if "export.target=openvino" in settings else None
+    yolo(kind, *settings).matches(backend=backend)
+
+
+@pytest.mark.parametrize("settings", [[], ["export.precision=fp16"]], ids=["fp32", "fp16"])
+def test_builds_in_tensorrt(settings):
+    case = yolo("segment", "postprocess.nms.rounds=10", *settings)
+    testing.assert_builds(case.compiled, "tensorrt_rtx")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [["export.precision=fp16"], ["export.precision=int8", f"export.calibration={DEMO_PICTURES}"]],
+    ids=["fp16", "int8"],
+)
+def test_below_fp32(settings):
+    case = yolo("v8", *settings)
+    report = case.verify(case.pictures(6))
+    assert report.matched > 0.7 * report.detections and not report.limits_hit, report
+
+
+def test_a_pickle_is_sent_to_the_export_command(here):
+    torch.save({"model": ultralytics.YOLO("yolov8n.yaml").model}, "best.pt")
+    message = detc("init", "best.pt", status=2).err
+    assert "`yolo export model=best.pt format=onnx`" in message and "trust" not in message
+
+
+def test_rotated_boxes_are_refused(here):
+    proto = onnx.load(shutil.copy(exported("v8"), "obb.onnx"))
+    next(entry for entry in proto.metadata_props if entry.key == "task").value = "obb"
+    onnx.save(proto, "obb.onnx")
+    assert "rotated boxes" in detc("init", "obb.onnx", status=2).err

@@ -1,0 +1,135 @@
+"""Each kind of transformers model against its own processor, `forward` and post-processing."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from detc.compiler import SpecError, testing
+from detc.compiler.verification.compiled.running import ModelUnderTest
+from support.cases import DEMO_PICTURES, Case
+from support.commands import detc
+from support.detrs import KINDS, NAMES, detr, saved
+from support.peers import same_rows
+from support.pictures import picture
+
+pytestmark = pytest.mark.slow
+
+
+def own_pipeline(kind, pixels):
+    processor = transformers.AutoImageProcessor.from_pretrained(saved(kind))
+    model = transformers.AutoModelForObjectDetection.from_pretrained(saved(kind))
+    inputs = processor(pixels, return_tensors="pt")
+    with torch.no_grad():
+        outputs = model(inputs["pixel_values"]) if kind == "yolos" else model(**inputs)
+    (found,) = processor.post_process_object_detection(outputs, target_sizes=[pixels.shape[:2]])
+    return found["boxes"], found["scores"], found["labels"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_matches_its_own_pipeline(kind):
+    case = detr(kind)
+    (found,) = case.detector([picture(0)])
+    same_rows(found, *own_pipeline(kind, picture(0)))
+    assert set(found.names) <= set(NAMES) and np.ptp(found.scores) > 0.05
+    case.matches()
+    testing.assert_static(case.compiled)
+    assert not {"GridSample", "CumSum"} & case.ops
+    assert not {"Sin", "Cos"} & case.ops or kind == "rf_detr"  # it embeds each query's own box
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("kind", ["detr", "rt_detr"])
+def test_builds_in_tensorrt(kind, precision):
+    settings = [] if precision == "fp32" else ["export.precision=fp16"]
+    testing.assert_builds(detr(kind, *settings).compiled, "tensorrt_rtx")
+
+
+def test_in_fp16_coordinates_and_norms_stay_in_fp32():
+    graph = detr("rt_detr", "export.precision=fp16", "export.target=cuda").compiled.proto.graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+
+    def types_of(op_type):
+        return {types[node.output[0]] for node in graph.node if node.op_type == op_type}
+
+    assert types_of("Conv") == {10}
+    assert types_of("GridSample") == types_of("LayerNormalization") == types_of("TopK") - {7} == {1}
+    grids = {node.input[1] for node in graph.node if node.op_type == "GridSample"}
+    assert all(node.op_type != "Cast" for node in graph.node if node.output[0] in grids)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["input.batch=2", "preprocess.crop.left=20", "postprocess.only=[dog,hen]"],
+        ["export.target=onnxruntime", "postprocess.nms=0.1", "postprocess.restore.clip=true"],
+        ["preprocess.normalize=off", "preprocess.resize.filter=opencv", "input.dtype=float32"],
+        ["postprocess.threshold=[0.1,0.2,0.3,0.4]", "postprocess.top=9", "postprocess.limit=7"],
+    ],
+)
+def test_a_spec_changes_both_sides(settings):
+    detr("detr", "postprocess.threshold=0.2", *settings).matches()
+
+
+def test_int8():
+    case = detr("detr", "export.precision=int8", f"export.calibration={DEMO_PICTURES}")
+    assert "QuantizeLinear" in case.ops and case.verify().matched
+
+
+def tied_at_the_inner_top():
+    """The encoder scores every position alike, so each runtime picks other queries."""
+    model = transformers.AutoModelForObjectDetection.from_pretrained(saved("rt_detr"))
+    model.model.enc_score_head.weight.data *= 1e-9
+    return Case(model, text=detr("rt_detr").spec.read_text())
+
+
+def test_a_tie_inside_the_network_is_proven_by_a_replay(monkeypatch):
+    case = tied_at_the_inner_top()
+    pictures = [picture(0), picture(1)]
+    report = case.verify(pictures)
+    assert not report.reasons and any("top-k inside" in tie for tie in report.ties), report
+    monkeypatch.setattr(ModelUnderTest, "taps", lambda *_: {})  # as for an engine
+    report = case.verify(pictures)
+    assert report.verdict == "failed" and "cannot be proven" in str(report)
+
+
+def test_another_pick_that_is_no_tie_fails(monkeypatch):
+    from detc.compiler.verification.compiled import staleness
+
+    monkeypatch.setattr(staleness, "differences", lambda *_: [])
+    report = detr("rt_detr").verify(compiled=tied_at_the_inner_top().compiled)
+    assert report.verdict == "failed" and "not by a tie" in str(report)
+
+
+def test_init_writes_what_the_processor_does(here):
+    shutil.copytree(saved("yolos"), "tuned")
+    detc("init", "tuned", "--height", 75, "--width", 100)
+    text = (here / "tuned.det").read_text()
+    assert "resize(min = 64, max = 90, round = detr, multiple = 16, filter = antialias)" in text
+    assert text.index("resize(") < text.index("normalize(") and "nms(off)" in text
+    detc("fmt", "tuned.det", "--check")
+    detc("verify", "tuned.det", "--model", detr("yolos").path, "--images", DEMO_PICTURES)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "words"),
+    [
+        ("detr", ["input.max_height=75", "input.max_width=100"], "would be padded"),
+        ("rt_detr", ["input.max_height=75", "input.max_width=100"], "`antialias` filter"),
+        ("rt_detr", ["postprocess.top=21"], "at most 20 pairs"),
+        ("detr", ["model.classes=5"], "has 4 classes, not 5"),
+        ("detr", ["model.transformers=./nowhere"], "there is no folder"),
+        ("detr", ["preprocess.pad.fill=114"], "has no `preprocess.pad.fill`"),
+    ],
+)
+def test_refusals(kind, settings, words):
+    with pytest.raises(SpecError, match=words):
+        _ = detr(kind, *settings).program
+
+
+def test_a_folder_without_its_processor_is_told_so(tmp_path):
+    shutil.copytree(saved("detr"), tmp_path / "m", ignore=shutil.ignore_patterns("preproc*"))
+    with pytest.raises(SpecError, match=r"has no preprocessor_config\.json"):
+        _ = detr("detr", f"model.transformers={tmp_path}/m").program

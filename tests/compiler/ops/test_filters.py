@@ -1,0 +1,60 @@
+"""The 8-bit resizes give their libraries' bytes."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
+from torchvision.transforms.v2 import functional
+
+from detc.compiler.ops import filters
+from support.graphs import LOWERINGS, build, evaluate
+
+SIDES = st.one_of(st.integers(1, 12), st.integers(1, 200))
+SIZES = st.tuples(SIDES, SIDES)
+
+
+def by_opencv(pixels, size):
+    return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def by_torchvision(pixels, size):
+    return functional.resize(torch.tensor(pixels).permute(2, 0, 1), size).permute(1, 2, 0)
+
+
+needs_avx2 = pytest.mark.skipif(
+    "AVX" not in torch.backends.cpu.get_cpu_capability(), reason="torchvision goes through floats"
+)
+FILTERS = [
+    (filters.opencv, by_opencv),
+    pytest.param(filters.antialias, by_torchvision, marks=needs_avx2),
+]
+
+
+@pytest.mark.parametrize("target", LOWERINGS)
+@pytest.mark.parametrize(("ours", "theirs"), FILTERS)
+@given(source=SIZES, size=SIZES)
+@example(source=(720, 1280), size=(234, 416))
+@example(source=(480, 640), size=(240, 320))
+@example(source=(300, 400), size=(800, 1066))
+@example(source=(3000, 40), size=(31, 40))
+def test_the_same_bytes(ours, theirs, target, source, size):
+    rng = np.random.default_rng(source)
+    noise = rng.integers(0, 256, (*source, 3), np.uint8)
+    pictures = np.stack([noise, noise | 0xFC])  # the largest sums come from bright ones
+
+    def resized(op, x):
+        return ours(op, x if op.choices.moves_bytes else x.to(filters.FLOAT), size).to(
+            filters.FLOAT
+        )
+
+    found = evaluate(resized, pictures, target=target)
+    np.testing.assert_array_equal(found, [np.asarray(theirs(p, size)) for p in pictures])
+
+
+@pytest.mark.parametrize("target", ["portable", "cuda", "tensorrt", "tensorrt_rtx"])
+@pytest.mark.parametrize("ours", [filters.opencv, filters.antialias])
+def test_nothing_on_a_gpu_can_be_rounded_to_tf32(ours, target):
+    model = build(lambda op, x: ours(op, x, (7, 31)), np.zeros((1, 50, 9, 3), "f"), target=target)
+    assert not {"MatMul", "Gemm", "Conv", "Einsum"} & {node.op_type for node in model.graph.node}

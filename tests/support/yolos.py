@@ -1,0 +1,75 @@
+"""Small YOLOs, built and exported by Ultralytics, whose predictor is then their peer."""
+
+import os
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from support.cases import Case
+from support.commands import detc
+from support.pictures import picture
+from support.spreading import spread
+
+_FOLDER = tempfile.TemporaryDirectory()
+os.environ["YOLO_CONFIG_DIR"] = _FOLDER.name
+
+import ultralytics  # noqa: E402  (it reads that folder's name as it is imported)
+
+SIZE, FRAME = 96, (75, 130)
+_LAST_LAYERS = {
+    r"cv3\.\d\.2$": (-3.5, 1.5),
+    r"cv2\.\d\.2$": (1.5, 0.5),
+    r"cv4\.\d\.2$|cv4_kpts": (0, 1),
+}
+KINDS = {
+    "v5": ("yolov5n", {}),
+    "v8": ("yolov8n", {"opset": 12}),
+    "11": ("yolo11n", {}),
+    "26": ("yolo26n", {"opset": 20}),
+    "26 end to end": ("yolo26n", {"nms": False}),
+    "segment": ("yolov8n-seg", {}),
+    "pose": ("yolov8n-pose", {}),
+    "free axes": ("yolov8n", {"dynamic": True}),
+}
+
+
+@cache
+def exported(kind):
+    name, options = KINDS[kind]
+    layout = ultralytics.nn.tasks.yaml_model_load(f"{name}.yaml")
+    layout |= {"nc": 5, "scales": {"n": [0.33, 0.125, 1024]}}
+    (folder := Path(_FOLDER.name, kind)).mkdir()
+    ultralytics.utils.YAML.save(file := folder / f"{name}.yaml", layout)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        yolo = ultralytics.YOLO(file)
+        pixels = torch.tensor(np.stack([picture(seed, SIZE, SIZE) for seed in (98, 99)])) / 255
+        spread(yolo.model, lambda: _run_every_head(yolo.model, pixels), _LAST_LAYERS)
+    yolo.model.pt_path = str(file.with_suffix(".pt"))
+    return Path(yolo.export(format="onnx", imgsz=SIZE, simplify=False, verbose=False, **options))
+
+
+def _run_every_head(model, pixels):
+    model.model[-1].training = True  # only then does it run both of YOLO26's
+    model(pixels.permute(0, 3, 1, 2))
+    model.model[-1].training = False
+
+
+@cache
+def yolo(kind, *settings):
+    """With the spec that `init` writes."""
+    spec = exported(kind).with_suffix(".det")
+    if not spec.exists():
+        detc("init", exported(kind), "-o", spec, "--height", FRAME[0], "--width", FRAME[1])
+    return Case(None, *settings, text=f'extend "{spec}"')
+
+
+def predicted(kind, pixels):
+    task = kind if kind in ("segment", "pose") else "detect"
+    peer = ultralytics.YOLO(exported(kind), task=task)
+    bgr = np.ascontiguousarray(pixels[..., ::-1])
+    (result,) = peer.predict(bgr, imgsz=SIZE, rect=False, retina_masks=True, verbose=False)
+    return result
