@@ -1,11 +1,13 @@
 import gc
 import hashlib
 import os
+import tempfile
 
 # Before any import that reads them. Each worker has one core.
 os.environ |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1"}
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
+os.environ["YOLO_CONFIG_DIR"] = tempfile.mkdtemp()
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest

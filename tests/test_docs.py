@@ -7,6 +7,7 @@ import shutil
 import pytest
 import ray
 import torch
+from PIL import Image
 from torchvision import models
 
 from detc.compiler.cli import demo as demo_command
@@ -16,6 +17,8 @@ from support.calibration import calibrated
 from support.cases import DEMO_PICTURES, ROOT, demo
 from support.commands import detc
 from support.labels import write_dataset
+from support.pictures import picture
+from support.yolos import exported
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```([\w ]+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -26,6 +29,7 @@ def folder(here):
     demo_command._copy(here)
     shutil.copy(demo().path, "demo.onnx")
     (here / "parts.pth").touch()
+    (here / "yolo11n.onnx").touch()
     return here
 
 
@@ -35,7 +39,9 @@ def prepare(page, folder):
         untrained = {"weights_backbone": None, "num_classes": 3}
         model = calibrated(lambda: models.detection.ssdlite320_mobilenet_v3_large(**untrained))
         torch.save(model.state_dict(), "parts.pth")
+        shutil.copy(exported("v8"), "best.onnx")
         (folder / "photos").mkdir()
+        Image.fromarray(picture(0, 72, 128)).save("photos/noise.png")
         shutil.copy(DEMO_PICTURES / "few.jpg", "photos")
     if page.stem == "verification":
         (folder / "scenes").mkdir()

@@ -15,7 +15,7 @@ _FOLDER = tempfile.TemporaryDirectory()
 NAMES = ["cat", "dog", "cow", "hen"]
 _LABELS = {"id2label": dict(enumerate(NAMES)), "label2id": {n: i for i, n in enumerate(NAMES)}}
 _LAST_LAYERS = {
-    r"class_(labels|embed)|score_head": (-1, 1.5),
+    r"class_(labels|embed)|score_head": (-1, 2.5),
     r"bbox_\w+(\.\d)?\.layers\.2": (0, 0.4),
     r"[qk]_proj|query$|key$": (0, 1.2),
 }
@@ -70,7 +70,9 @@ KINDS = {
         t.ConditionalDetrImageProcessor(**_SHORT_SIDE),
     ),
     "deformable": lambda: (
-        t.DeformableDetrConfig(**_transformer(2) | {"d_model": 64}, num_feature_levels=2),
+        t.DeformableDetrConfig(
+            **_transformer(2) | {"d_model": 64, "decoder_layers": 2}, num_feature_levels=2
+        ),
         t.DeformableDetrImageProcessor(**_SHORT_SIDE),
     ),
     "yolos": lambda: (_yolos(), t.YolosImageProcessor(**_SHORT_SIDE)),

@@ -1,12 +1,14 @@
 """Small YOLOs, built and exported by Ultralytics, whose predictor is then their peer."""
 
-import os
 import tempfile
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
+import ultralytics
+from ultralytics.nn.tasks import yaml_model_load
+from ultralytics.utils import YAML
 
 from support.cases import Case
 from support.commands import detc
@@ -14,15 +16,12 @@ from support.pictures import picture
 from support.spreading import spread
 
 _FOLDER = tempfile.TemporaryDirectory()
-os.environ["YOLO_CONFIG_DIR"] = _FOLDER.name
-
-import ultralytics  # noqa: E402  (it reads that folder's name as it is imported)
-
 SIZE, FRAME = 96, (75, 130)
 _LAST_LAYERS = {
-    r"cv3\.\d\.2$": (-3.5, 1.5),
+    r"cv3\.\d\.2$": (-3, 1.5),
     r"cv2\.\d\.2$": (1.5, 0.5),
     r"cv4\.\d\.2$|cv4_kpts": (0, 1),
+    "": (0, 0.2),  # nearly linear, or so many layers would magnify any rounding
 }
 KINDS = {
     "v5": ("yolov5n", {}),
@@ -39,10 +38,10 @@ KINDS = {
 @cache
 def exported(kind):
     name, options = KINDS[kind]
-    layout = ultralytics.nn.tasks.yaml_model_load(f"{name}.yaml")
+    layout = yaml_model_load(f"{name}.yaml")
     layout |= {"nc": 5, "scales": {"n": [0.33, 0.125, 1024]}}
     (folder := Path(_FOLDER.name, kind)).mkdir()
-    ultralytics.utils.YAML.save(file := folder / f"{name}.yaml", layout)
+    YAML.save(file := folder / f"{name}.yaml", layout)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         yolo = ultralytics.YOLO(file)

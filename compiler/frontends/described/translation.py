@@ -24,7 +24,6 @@ from detc.compiler.spec.vocabulary import leaf
 from detc.runtime.errors import first_line
 from detc.runtime.progress import announce
 
-_FEWEST_CANDIDATES = 2048
 _DEFAULTS: Defaults = {
     "model.color": "rgb",
     "model.range": 1,
@@ -38,7 +37,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     announce("Loading the model")
     source = _load(written, live)
     announce("Planning")
-    spec = fill(written, _DEFAULTS | nms_bounds(written, _FEWEST_CANDIDATES))
+    spec = fill(written, _DEFAULTS | nms_bounds(written))
     geometry = resolve_geometry(spec)
     raw = _example(spec, source, geometry.canvas)
     shapes = {name: tuple(tensor.shape) for name, tensor in raw.items()}

@@ -30,7 +30,7 @@ def fill(spec: Spec, defaults: Defaults) -> Spec:
         raise spec.at(key).error(f"the model's own `{key}` is {values[key]}", hint) from None
 
 
-def nms_bounds(spec: Spec, fewest_candidates: int) -> Defaults:
+def nms_bounds(spec: Spec, fewest_candidates: int = 2048) -> Defaults:
     limit = filled(spec.settings.postprocess.limit.n)
     return {
         "postprocess.nms.candidates": max(fewest_candidates, 8 * limit),

@@ -49,7 +49,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         raise spec.at("postprocess.top.n").error(message, "lower this")
     own |= processors.after_the_network(kind, rows)
     spec = fill(spec, own)
-    spec = fill(spec, nms_bounds(spec, rows))
+    spec = fill(spec, nms_bounds(spec))
     resources.thresholds(spec, names)
     only = resources.labels(spec, names)
 

@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,12 +20,14 @@ pytestmark = pytest.mark.usefixtures("here")
 def test_check_takes_every_shipped_spec_without_torch():
     code = "import sys, atexit; from detc.compiler.cli import main\n"
     code += "atexit.register(lambda: print({'torch', 'onnx', 'numpy'} & set(sys.modules))); main()"
-    specs = sorted((ROOT / "specs").glob("*.det"))
+    specs = sorted(Path(shutil.copytree(ROOT / "specs", "specs")).glob("*.det"))
+    for network in ("yolo11n", "yolox_nano"):
+        Path(f"specs/{network}.onnx").touch()
     done = subprocess.run(
         [sys.executable, "-c", code, "check", *specs], capture_output=True, text=True
     )
     assert done.stdout.splitlines() == [*(f"{spec}: ok" for spec in specs), "set()"]
-    assert (done.returncode, len(specs)) == (0, 13)
+    assert (done.returncode, len(specs)) == (0, 17)
 
 
 def test_compile_verify_build_and_run(here):

@@ -6,13 +6,14 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import ultralytics
 
 from detc.compiler import testing
 from support.cases import DEMO_PICTURES
 from support.commands import detc
 from support.peers import same_rows
 from support.pictures import picture
-from support.yolos import FRAME, KINDS, exported, predicted, ultralytics, yolo
+from support.yolos import FRAME, KINDS, exported, predicted, yolo
 
 pytestmark = pytest.mark.slow
 
