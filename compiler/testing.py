@@ -27,11 +27,11 @@ def assert_static(model: Compiled | PathLike) -> None:
 
 
 def assert_legal(
-    model: Compiled | PathLike, target: str | None = None, version: str | None = None
+    model: Compiled | PathLike, target: str | None = None, version: str | float | None = None
 ) -> None:
     """The model breaks none of the target's rules. By default, that is its own target."""
     __tracebackhide__ = True
-    found = inspect(_proto(model), target, version)
+    found = inspect(_proto(model), target, None if version is None else str(version))
     if found.blockers:
         lines = [f"{found.target} would refuse the model:", *describe(found.blockers)]
         raise AssertionError("\n".join(lines))

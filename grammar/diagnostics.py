@@ -25,8 +25,10 @@ class Diagnostic:
     @property
     def body(self) -> str:
         if self.span is None:
-            return f"{self.message}\n  {self.hint}" if self.hint else self.message
-        return "\n".join([self.message, *_excerpt(self.span, self.hint)])
+            lines = [self.message, f"  {self.hint}"] if self.hint else [self.message]
+        else:
+            lines = [self.message, *_excerpt(self.span, self.hint)]
+        return "\n".join(line.replace("\n", "\\n") for line in lines)  # a name may hold one
 
 
 def one_line(found: Diagnostic) -> str:

@@ -26,7 +26,7 @@ class _Actor:
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         paths = [Path(os.fsdecode(path)) for path in batch["path"]]
-        return {"outcome": [pickle.dumps(outcome) for outcome in self._work(paths)]}
+        return {"outcome": [pickle.dumps(own) for own in self._work.by_file(paths)]}
 
 
 def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[Outcome]:
@@ -48,8 +48,8 @@ def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[O
             **{f"num_{resource.lower()}s": 1},
         )
         for path, row in zip(paths, results.iter_rows(), strict=True):
-            outcome: Outcome = pickle.loads(row["outcome"])
-            yield replace(outcome, path=path)
+            pages: list[Outcome] = pickle.loads(row["outcome"])
+            yield from (replace(outcome, path=path) for outcome in pages)
 
 
 @contextmanager

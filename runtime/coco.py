@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from detc.runtime.detections import Detections
 from detc.runtime.libraries import require
+from detc.runtime.masks import Window
 
 Record = dict[str, Any]
 ImageId = int | str
@@ -24,6 +25,17 @@ def encode(mask: NDArray[np.bool_]) -> Record:
     return {"size": list(map(int, rle["size"])), "counts": rle["counts"].decode("ascii")}
 
 
+def _encode_window(window: Window, chances: NDArray[Any], size: tuple[int, int]) -> Record:
+    """In time by the window's size, not the picture's. The runs go down each column in turn."""
+    columns, rows = np.nonzero(np.diff(np.pad(chances.T > 0.5, [(0, 0), (1, 1)])))
+    flips = (columns + window[1].start) * size[0] + rows + window[0].start
+    places, repeats = np.unique(flips, return_counts=True)  # a run may go on in the next column
+    edges = [0, *places[(repeats == 1) & (places < size[0] * size[1])].tolist(), size[0] * size[1]]
+    runs = {"size": list(size), "counts": np.diff(edges).tolist()}
+    rle = require("pycocotools.mask").frPyObjects(runs, *size)
+    return {"size": list(map(int, size)), "counts": rle["counts"].decode("ascii")}
+
+
 def records(found: Detections, picture: ImageId) -> Iterator[Record]:
     for row, (x1, y1, x2, y2) in enumerate(found.boxes.tolist()):
         record: Record = {
@@ -33,7 +45,7 @@ def records(found: Detections, picture: ImageId) -> Iterator[Record]:
             "score": float(found.scores[row]),
         }
         if found.masks is not None:
-            record["segmentation"] = encode(found.image_mask(row) > 0.5)
+            record["segmentation"] = _encode_window(*found._mask_window(row), found._size)
         if found.keypoints is not None:
             record["keypoints"] = found.keypoints[row].ravel().tolist()
         yield record

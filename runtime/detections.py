@@ -1,6 +1,7 @@
 """One picture's results, and how they come out of a batch's tensors."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from detc.runtime import contract
 from detc.runtime.inputs import Fitted, Tensors
-from detc.runtime.masks import paste_mask
+from detc.runtime.libraries import require
+from detc.runtime.masks import Window, enlarge, paste_mask
 from detc.runtime.metadata import Metadata, Region
 from detc.runtime.pictures import resize_planes
 
@@ -36,17 +38,52 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def __getitem__(self, rows: int | slice | Sequence[int] | NDArray[Any]) -> "Detections":
+        """Takes a mask, a slice or indices, as in `found[found.scores > 0.5]`."""
+        picked = np.atleast_1d(np.arange(len(self))[rows])
+        arrays: dict[str, Any] = {name: own[picked] for name, own in self._arrays().items()}
+        return dataclasses.replace(self, names=[self.names[row] for row in picked], **arrays)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        """Those that this model gives, by their names."""
+        return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+
     def image_mask(self, index: int) -> NDArray[np.float32]:
         """One detection's mask over the whole picture, as [H,W] probabilities."""
+        window, chances = self._mask_window(index)
+        pasted = np.zeros(self._size, np.float32)
+        pasted[window] = chances
+        return pasted
+
+    def to_supervision(self) -> Any:
+        """As `supervision.Detections`, with the names under `class_name`, and any masks pasted."""
+        masks = None
+        if self.masks is not None and len(self):
+            masks = np.array([self.image_mask(row) > 0.5 for row in range(len(self))])
+        return require("supervision").Detections(
+            xyxy=self.boxes.copy(),
+            mask=masks,
+            confidence=self.scores.copy(),
+            class_id=self.labels.astype(int),
+            data={"class_name": np.array(self.names, str)},
+        )
+
+    def _mask_window(self, index: int) -> tuple[Window, NDArray[Any]]:
+        """The part of the picture that a mask reaches, and its values there."""
         if self.masks is None:
             raise ValueError("this model gives no masks")
+        mask = self.masks[index]
         if (region := self._paste_in) is None:
-            return np.asarray(self.masks[index], np.float32)
+            whole = slice(0, self._size[0]), slice(0, self._size[1])
+            return (whole, mask) if mask.shape == self._size else enlarge(mask, self._size)
         box = self.boxes[index] - np.array([region.left, region.top] * 2, np.float32)
-        pasted = np.zeros(self._size, np.float32)
-        inside = pasted[region.top :, region.left :][: region.height, : region.width]
-        inside[:] = paste_mask(self.masks[index], box, *inside.shape)
-        return pasted
+        room = (
+            min(region.height, self._size[0] - region.top),
+            min(region.width, self._size[1] - region.left),
+        )
+        (rows, columns), chances = paste_mask(mask, box, max(room[0], 0), max(room[1], 0))
+        rows = slice(rows.start + region.top, rows.stop + region.top)
+        return (rows, slice(columns.start + region.left, columns.stop + region.left)), chances
 
 
 def canonical(outputs: Tensors) -> Tensors:
@@ -83,7 +120,7 @@ def unpack(outputs: Tensors, row: int, metadata: Metadata, size: tuple[int, int]
     )
 
 
-def restore(found: Detections, fitted: Fitted) -> Detections:
+def restore(found: Detections, fitted: Fitted, *, enlarges_masks: bool = True) -> Detections:
     """Undoes a fit. What lay wholly in a letterbox's bars is dropped."""
     if not fitted.changed:
         return found
@@ -93,7 +130,8 @@ def restore(found: Detections, fitted: Fitted) -> Detections:
     boxes = found.boxes[rows] * np.array([x, y, x, y], np.float32)
     masks, keypoints, region = found.masks, found.keypoints, found._paste_in
     if masks is not None:
-        masks = masks[rows] if region else _resize_masks(masks[rows], fitted)
+        masks = masks[rows] if region else masks[rows, : content[0], : content[1]]
+        masks = _resize_masks(masks, fitted) if enlarges_masks and not region else masks
     if region:
         top, left = round(region.top * y), round(region.left * x)
         region = Region(
@@ -119,8 +157,7 @@ def restore(found: Detections, fitted: Fitted) -> Detections:
 def _resize_masks(masks: NDArray[Any], fitted: Fitted) -> NDArray[Any]:
     if not len(masks):
         return np.zeros((0, *fitted.original), masks.dtype)
-    planes = masks[:, : fitted.content[0], : fitted.content[1]].transpose(1, 2, 0)
-    return resize_planes(planes, *fitted.original).transpose(2, 0, 1)
+    return resize_planes(masks.transpose(1, 2, 0), *fitted.original).transpose(2, 0, 1)
 
 
 def _trim_masks(masks: NDArray[Any], boxes: NDArray[Any], clipped: NDArray[Any]) -> NDArray[Any]:

@@ -3,7 +3,10 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
@@ -12,10 +15,20 @@ from detc.runtime.contract import advice
 from detc.runtime.detections import Detections as Detections
 from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.files import PathLike
-from detc.runtime.inputs import Fit, checked_fit, fit_for, fit_picture
-from detc.runtime.pictures import Picture, load_picture
+from detc.runtime.finder import OVERLAP, Finder
+from detc.runtime.finding import is_video
+from detc.runtime.inputs import Fit, checked_fit
+from detc.runtime.pictures import Picture, Pixels, TorchTensor, load_picture
 from detc.runtime.session import Session
 from detc.runtime.stored import read_model
+from detc.runtime.threads import prefetched
+from detc.runtime.video import read_frames
+
+_BOUND = "a static bound may have changed the detections"
+_WHICH_COLOR = (
+    "this model was compiled for BGR, but a Detector reads arrays as RGB and swaps them itself: "
+    'pass color="bgr" for OpenCV\'s frames, or color="rgb" if these are RGB'
+)
 
 
 class Detector:
@@ -23,14 +36,25 @@ class Detector:
 
     `backend` is `onnxruntime`, `cuda`, `openvino`, `tensorrt` or `tensorrt_rtx`. By default an
     ONNX file runs on ONNX Runtime's CPU provider, and an engine on the library that built it.
+    `color` is the order of the arrays and tensors that it is given, by default RGB.
     Threads may share one, and a pickled one carries its model along.
     """
 
     def __init__(
-        self, path: PathLike, *, fit: Fit | None = None, backend: str | None = None
+        self,
+        path: PathLike,
+        *,
+        fit: Fit | None = None,
+        backend: str | None = None,
+        overlap: float = OVERLAP,
+        threshold: float | None = None,
+        color: Literal["rgb", "bgr"] | None = None,
     ) -> None:
-        self._fit = None if fit is None else checked_fit(fit)
-        self._session = Session(read_model(path), backend)
+        if color not in (None, "rgb", "bgr"):
+            raise DetcError(f'`color` is "rgb" or "bgr", not {color!r}')
+        self._session, self._color = Session(read_model(path), backend), color
+        fit = None if fit is None else checked_fit(fit)
+        self._finder = Finder(self._session, fit, overlap, threshold)
         self._session.start()
 
     @property
@@ -38,19 +62,44 @@ class Detector:
         return self._session.metadata.class_names
 
     def __call__(self, pictures: Iterable[Picture], *, fit: Fit | None = None) -> list[Detections]:
-        """Takes paths, PIL images and [H,W,C] arrays in RGB order, in any number."""
-        is_array = isinstance(pictures, np.ndarray) and pictures.ndim < 4
-        if is_array or isinstance(pictures, str | os.PathLike | Image.Image):
-            raise DetcError("a Detector takes a list of pictures: write `detector([picture])`")
-        input_format = self._session.metadata.input
-        fit = self._fit if fit is None else checked_fit(fit)
-        fixed = fit and fit_for(self._session.metadata, fit)
-        loaded = (load_picture(picture, input_format.channels) for picture in pictures)
-        fitted = (fit_picture(pixels, input_format, fixed) for pixels in loaded)
-        results: list[Detections] = []
-        while batch := list(itertools.islice(fitted, input_format.batch)):
-            results += self._session.detect(batch)
-        for limits_hit in sorted({found.limits_hit for found in results} - {0}):
-            message = f"a static bound may have changed the detections: {advice(limits_hit)}"
-            warnings.warn(message, DetcWarning, stacklevel=2)
-        return results
+        """Takes paths, files' bytes, PIL images, [H,W,C] arrays or [C,H,W] tensors."""
+        return list(self.stream(_several(pictures), fit=fit))
+
+    def stream(
+        self, pictures: Iterable[Picture] | PathLike, *, fit: Fit | None = None
+    ) -> Iterator[Detections]:
+        """Yields as it goes, never more than a batch ahead. It also takes a video's path."""
+        finder = self._finder if fit is None else replace(self._finder, fit=checked_fit(fit))
+        fitted, told = map(finder.prepare, self._loaded(pictures)), {0}
+        while batch := list(itertools.islice(fitted, finder.pictures_at_once)):
+            for found in finder(batch):
+                if found.limits_hit not in told:
+                    told.add(found.limits_hit)
+                    warnings.warn(
+                        f"{_BOUND}: {advice(found.limits_hit)}", DetcWarning, stacklevel=3
+                    )
+                yield found
+
+    def _loaded(self, pictures: Iterable[Picture] | PathLike) -> Iterator[Pixels]:
+        channels = self._session.metadata.input.channels
+        if isinstance(pictures, str | os.PathLike) and is_video(Path(pictures)):
+            return (frame.pixels for frame in prefetched(read_frames(Path(pictures), channels), 2))
+        return map(self._load, _several(pictures))
+
+    def _load(self, picture: Picture) -> Pixels:
+        frame = self._session.metadata.input
+        pixels = load_picture(picture, frame.channels)
+        if not isinstance(picture, np.ndarray | TorchTensor) or frame.channels < 3:
+            return pixels
+        if self._color is None and frame.color == "bgr":
+            self._color = "rgb"
+            warnings.warn(_WHICH_COLOR, DetcWarning, stacklevel=4)
+        return pixels[..., [2, 1, 0, *range(3, frame.channels)]] if self._color == "bgr" else pixels
+
+
+def _several(pictures: Any) -> Iterable[Picture]:
+    is_array = isinstance(pictures, np.ndarray | TorchTensor) and pictures.ndim < 4
+    if is_array or isinstance(pictures, str | os.PathLike | bytes | Image.Image):
+        raise DetcError("a Detector takes a list of pictures: write `detector([picture])`")
+    several: Iterable[Picture] = pictures
+    return several

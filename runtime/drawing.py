@@ -1,4 +1,4 @@
-"""Draws detections on their picture."""
+"""Draws detections on their picture. The confident ones stay readable among any number of weak."""
 
 import colorsys
 from functools import cache
@@ -10,28 +10,33 @@ from detc.runtime.detections import Detections
 from detc.runtime.pictures import Pixels
 
 Colour = tuple[int, int, int]
+Box = tuple[float, float, float, float]
 
-_MASK_OPACITY = 0.45
+_MASK_OPACITY, _FAINT = 0.45, 70
 _GOLDEN = 0.618034
+# So many fit on any picture. Past them, one that scores under half of the best is only outlined.
+_ALWAYS_SHOWN = 10
 # Pillow's own font covers little beyond Latin.
 _FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
 
 
 def draw(pixels: Pixels, found: Detections) -> Image.Image:
-    canvas = _visible(pixels)
+    strong = len(found)
+    if len(found) > _ALWAYS_SHOWN:
+        strong = int((found.scores >= found.scores[0] / 2).sum())
     colours = [_colour(int(label)) for label in found.labels]
-    worst_first = range(len(found) - 1, -1, -1)
-    if found.masks is not None and len(found):
-        _tint(canvas, found, colours)
-    image = Image.fromarray(canvas.astype(np.uint8))
-    pen, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 400))
-    for row in worst_first:
+    image = _tinted(pixels, found[:strong], colours)
+    pen, line = ImageDraw.Draw(image, "RGBA"), max(1, round(max(image.size) / 400))
+    for row in range(strong, len(found)):
+        pen.rectangle(_corners(found, row), outline=(*colours[row], _FAINT), width=(line + 1) // 2)
+    for row in reversed(range(strong)):
         pen.rectangle(_corners(found, row), outline=colours[row], width=line)
         if found.keypoints is not None:
             _dots(pen, found.keypoints[row], line + 1.5, colours[row])
-    for row in worst_first:
-        text = f"{found.names[row]} {found.scores[row]:.2f}"
-        _caption(pen, image.size, _corners(found, row), text, colours[row])
+    taken: list[Box] = []
+    for row in range(strong):
+        text = f"{' '.join(found.names[row].splitlines())} {found.scores[row]:.2f}"
+        _caption(pen, image.size, _corners(found, row), text, colours[row], taken)
     return image
 
 
@@ -40,23 +45,27 @@ def _dots(pen: ImageDraw.ImageDraw, points: Pixels, radius: float, colour: Colou
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, "white")
 
 
-def _tint(canvas: Pixels, found: Detections, colours: list[Colour]) -> None:
+def _tinted(pixels: Pixels, found: Detections, colours: list[Colour]) -> Image.Image:
     """Each pixel takes the best mask over it, so that a crowd does not paint the picture out."""
-    owner = np.full(canvas.shape[:2], -1)
-    for row in reversed(range(len(found))):
-        owner[found.image_mask(row) > 0.5] = row
-    around = np.pad(owner, 1, mode="edge")
-    neighbours = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
-    outline = np.any([other != owner for other in neighbours], axis=0)
-    inside = owner >= 0
-    opacity = np.where(outline, 1, _MASK_OPACITY)[inside, None]
-    canvas[inside] += opacity * (np.array(colours)[owner[inside]] - canvas[inside])
+    canvas, free = _visible(pixels), np.ones(pixels.shape[:2], bool)
+    for row in range(len(found)) if found.masks is not None else ():
+        window, chances = found._mask_window(row)
+        inside = (chances > 0.5) & free[window]
+        free[window] &= ~inside
+        around = np.pad(inside, 1)
+        core = around[:-2, 1:-1] & around[2:, 1:-1] & around[1:-1, :-2] & around[1:-1, 2:]
+        for part, opacity in ((inside & core, _MASK_OPACITY), (inside & ~core, 1)):
+            blend = np.arange(256)[:, None] * (1 - opacity) + np.array(colours[row]) * opacity
+            canvas[window][part] = blend.astype(np.uint8)[canvas[window][part], [0, 1, 2]]
+    return Image.fromarray(canvas)
 
 
 def _visible(pixels: Pixels) -> Pixels:
-    """Float RGB from 0 to 255. A picture with other channels shows its first ones."""
-    scaled = pixels.astype(np.float32) * (1 if pixels.dtype == np.uint8 else 255)
-    return np.nan_to_num(scaled[..., [0, 1, 2] if pixels.shape[2] > 2 else [0, 0, 0]]).clip(0, 255)
+    """A uint8 RGB copy. A picture with other channels shows its first ones."""
+    shown = pixels.take([0, 1, 2] if pixels.shape[2] > 2 else [0, 0, 0], axis=2)
+    if shown.dtype == np.uint8:
+        return shown
+    return np.asarray(np.nan_to_num(shown * 255).clip(0, 255), np.uint8)
 
 
 def _corners(found: Detections, row: int) -> list[float]:
@@ -70,16 +79,29 @@ def _colour(label: int) -> Colour:
 
 
 def _caption(
-    pen: ImageDraw.ImageDraw, size: tuple[int, int], box: list[float], text: str, colour: Colour
+    pen: ImageDraw.ImageDraw,
+    size: tuple[int, int],
+    box: list[float],
+    text: str,
+    colour: Colour,
+    taken: list[Box],
 ) -> None:
-    """Above the box, or inside it where that would leave the picture."""
-    points = max(10, round(max(size) / 55))
+    """Above the box, inside it or below it: the first place that covers no better one's caption."""
+    points = max(10, round(min(max(size) / 55, max(box[2] - box[0], box[3] - box[1]) / 3)))
     font = _font(points)
     width, height = pen.textlength(text, font) + 4, round(points * 1.25)
     x = max(0, min(box[0], size[0] - width))
-    y = box[1] - height if box[1] >= height else box[1]
-    pen.rectangle((x, y, x + width, y + height), colour)
-    pen.text((x + 2, y + height / 2), text, "black", font, anchor="lm")
+    for y in (box[1] - height, max(box[1], 0), box[3] - height, box[3]):
+        place = (x, y, x + width, y + height)
+        if 0 <= y <= max(0, size[1] - height) and not any(_meet(place, other) for other in taken):
+            taken.append(place)
+            pen.rectangle(place, colour)
+            pen.text((x + 2, y + height / 2), text, "black", font, anchor="lm")
+            return
+
+
+def _meet(one: Box, other: Box) -> bool:
+    return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
 
 
 @cache

@@ -1,5 +1,7 @@
 """What detc raises and warns."""
 
+import re
+
 
 class DetcError(Exception):
     """A failure whose message is meant for the user, as it stands."""
@@ -28,3 +30,8 @@ def first_line(error: BaseException | str) -> str:
         return error.strerror.lower()
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
+
+
+def on_one_line(text: str) -> str:
+    """A name with a line break in it must not be able to forge a line of output."""
+    return re.sub("[\n\u2028\u2029]", lambda found: ascii(found[0])[1:-1], text)

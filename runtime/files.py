@@ -34,42 +34,57 @@ def write_together(contents: Mapping[PathLike, bytes]) -> None:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Callable[[bytes], None]]:
     """Whatever interrupts the writes, `path` holds either its old content or all of the new."""
-    with _writing(path):
+    with drafting(path) as draft:
+        with writing(path):
+            file = draft.open("xb")
+
+        def write(data: bytes) -> None:
+            with writing(path):
+                file.write(data)
+                file.flush()
+
+        try:
+            yield write
+        finally:
+            with suppress(OSError):  # all was flushed, or has been reported
+                file.close()
+
+
+@contextmanager
+def drafting(path: PathLike) -> Iterator[Path]:
+    """A new file beside `path`, which takes its place unless something is raised."""
+    with writing(path):
         draft = _draft_for(path)
-        file = draft.open("xb")
-
-    def write(data: bytes) -> None:
-        with _writing(path):
-            file.write(data)
-            file.flush()
-
     try:
-        yield write
-        with _writing(path):
-            os.fsync(file.fileno())
-            file.close()
+        yield draft
+        with writing(path):
+            with draft.open("ab") as file:
+                os.fsync(file.fileno())
             with suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
-            draft.replace(Path(path).resolve())
+            draft.replace(real(path))
     finally:
-        with suppress(OSError):
-            file.close()
         draft.unlink(missing_ok=True)
+
+
+def real(path: PathLike) -> Path:
+    """pathlib's `resolve` raises on a link that loops."""
+    return Path(os.path.realpath(path))
 
 
 def require_writable(path: PathLike, inputs: Iterable[object] = ()) -> None:
     """Finds out before long work that its result would be lost, or would replace an input."""
-    target = Path(path).resolve()
-    if any(isinstance(item, Path) and item.resolve() == target for item in inputs):
+    target = real(path)
+    if any(isinstance(item, Path) and real(item) == target for item in inputs):
         raise DetcError(f"{path} is an input: choose another name for the output")
-    with _writing(path):
+    with writing(path):
         draft = _draft_for(path)
         draft.touch()
         draft.unlink()
 
 
 @contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
+def writing(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -77,7 +92,7 @@ def _writing(path: PathLike) -> Iterator[None]:
 
 
 def _draft_for(path: PathLike) -> Path:
-    target = Path(path).resolve()
+    target = real(path)
     if target.exists() and not target.is_file():
         raise DetcError(f"cannot write {path}: it is not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)

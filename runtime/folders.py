@@ -2,39 +2,51 @@
 
 import io
 import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+
+import numpy as np
 
 from detc.runtime.coco import Record, image_id, records
 from detc.runtime.detections import Detections
 from detc.runtime.drawing import draw
 from detc.runtime.errors import DetcError, UnreadablePicture
-from detc.runtime.inputs import Fitted, fit_picture
-from detc.runtime.metadata import FixedFit
-from detc.runtime.pictures import Pixels, load_picture
+from detc.runtime.finder import OVERLAP, Finder
+from detc.runtime.finding import is_video
+from detc.runtime.inputs import Fit, Fitted
+from detc.runtime.pictures import Pixels, count_pages, load_picture
 from detc.runtime.session import Session
+from detc.runtime.threads import mapped, prefetched
+from detc.runtime.video import read_frames
 
-T = TypeVar("T")
-R = TypeVar("R")
 _DECODERS = 2
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Plain data and no pixels, so that it is cheap to send between machines."""
+    """A picture's ends as plain data, so that it is cheap to send between machines."""
 
     path: Path
     problem: str | None = None
-    """Why the picture could not be used."""
+    """Why the picture could not be used, or where a video stopped."""
+    frame: int | None = None
+    """From 0, in a video or a file of several pages."""
+    frames: int | None = None
+    seconds: float | None = None
+    size: tuple[int, int] = (0, 0)
     fitted: bool = False
+    shrunk_by: float = 1
+    warnings: list[str] = field(default_factory=list)
     limits_hit: int = 0
     detections: list[dict[str, Any]] = field(default_factory=list)
     coco: list[Record] = field(default_factory=list)
     drawing: bytes | None = None
+    """A PNG."""
+    pixels: Pixels | None = None
+    """A video's frame: as it was decoded, and at the end as it was drawn."""
 
     @property
     def error(self) -> str | None:
@@ -44,50 +56,94 @@ class Outcome:
 @dataclass(frozen=True)
 class Work:
     session: Session
-    fit: FixedFit
+    fit: Fit
     as_coco: bool = False
     drawn: bool = False
+    overlap: float = OVERLAP
+    threshold: float | None = None
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.session, self.fit, self.overlap, self.threshold, enlarges_masks=False)
 
     def __call__(self, paths: Iterable[Path]) -> Iterator[Outcome]:
-        """One outcome for each path, in order. A bad file spoils only its own."""
-        size = self.session.metadata.input.batch
-        loaded = _ahead(self._load, paths, depth=size + _DECODERS)
+        """One for each picture, page and frame, in order. A bad file spoils only its own."""
+        size = self.finder.pictures_at_once
+        # Tiles are for pictures so large that only one should be in memory.
+        depth = 0 if self.fit == "tile" else size + _DECODERS
+        pending = prefetched((item for path in paths for item in self._items(path)), depth)
+        loaded = mapped(self._load, pending, depth, _DECODERS)
         while batch := list(itertools.islice(loaded, size)):
-            good = [item[2] for item in batch if not isinstance(item, Outcome)]
-            found = iter(self.session.detect(good) if good else ())
-            for item in batch:
-                yield item if isinstance(item, Outcome) else self._outcome(*item, next(found))
+            good = [fitted for _, fitted in batch if fitted]
+            found = iter(self.finder(good) if good else ())
+            for item, fitted in batch:
+                yield self._outcome(item.path, item, next(found)) if fitted else item
 
-    def _load(self, path: Path) -> tuple[Path, Pixels, Fitted] | Outcome:
-        input_format = self.session.metadata.input
+    def by_file(self, paths: Iterable[Path]) -> list[list[Outcome]]:
+        """For pictures, with their pages together."""
+        files: list[list[Outcome]] = []
+        for outcome in self(paths):
+            if not outcome.frame:
+                files.append([])
+            files[-1].append(outcome)
+        return files
+
+    def _items(self, path: Path) -> Iterator[Outcome]:
+        """A video can only be decoded in order, so its frames come with their pixels."""
+        if not is_video(path):
+            pages = count_pages(path)
+            numbers = range(pages) if pages > 1 else [None]
+            yield from (Outcome(path, frame=number, frames=pages) for number in numbers)
+            return
         try:
-            pixels = load_picture(path, input_format.channels)
-            return path, pixels, fit_picture(pixels, input_format, self.fit)
-        except UnreadablePicture as error:
-            return Outcome(path, error.reason)
+            for frame in read_frames(path, self.session.metadata.input.channels):
+                yield Outcome(
+                    path,
+                    frame=frame.number,
+                    frames=frame.total,
+                    seconds=frame.seconds,
+                    pixels=frame.pixels,
+                )
         except DetcError as error:
-            return Outcome(path, str(error))
+            yield Outcome(path, _reason(error))
 
-    def _outcome(self, path: Path, pixels: Pixels, fitted: Fitted, found: Detections) -> Outcome:
-        return Outcome(
-            path,
+    def _load(self, item: Outcome) -> tuple[Outcome, Fitted | None]:
+        if item.problem:
+            return item, None
+        pixels, channels = item.pixels, self.session.metadata.input.channels
+        try:
+            if pixels is None:
+                pixels = load_picture(item.path, channels, item.warnings.append, item.frame or 0)
+            fitted = self.finder.prepare(pixels)
+        except DetcError as error:
+            return replace(item, problem=_reason(error), pixels=None), None
+        loaded = replace(
+            item,
+            size=fitted.original,
             fitted=fitted.changed,
+            shrunk_by=max(np.divide(fitted.original, fitted.content)),
+            pixels=pixels if self.drawn else None,
+        )
+        return loaded, fitted
+
+    def _outcome(self, path: Path, item: Outcome, found: Detections) -> Outcome:
+        item = replace(
+            item,
             limits_hit=found.limits_hit,
             detections=_rows(found),
             coco=list(records(found, image_id(path))) if self.as_coco else [],
-            drawing=_png(pixels, found) if self.drawn else None,
         )
+        if item.pixels is None:
+            return item
+        image = draw(item.pixels, found)
+        if is_video(path):
+            return replace(item, pixels=np.asarray(image))
+        image.save(encoded := io.BytesIO(), "PNG", compress_level=3)
+        return replace(item, pixels=None, drawing=encoded.getvalue())
 
 
-def _ahead(function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
-    """`map`, with threads at most `depth` items ahead, so that decoding overlaps inference."""
-    with ThreadPoolExecutor(_DECODERS) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > depth:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+def _reason(error: DetcError) -> str:
+    return error.reason if isinstance(error, UnreadablePicture) else str(error)
 
 
 def _rows(found: Detections) -> list[dict[str, Any]]:
@@ -101,9 +157,3 @@ def _rows(found: Detections) -> list[dict[str, Any]]:
         columns["keypoints"] = found.keypoints.tolist()
         columns["keypoint_scores"] = found.keypoint_scores.tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _png(pixels: Pixels, found: Detections) -> bytes:
-    encoded = io.BytesIO()
-    draw(pixels, found).save(encoded, "PNG", compress_level=3)
-    return encoded.getvalue()

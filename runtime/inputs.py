@@ -12,7 +12,7 @@ from detc.runtime.errors import DetcError
 from detc.runtime.metadata import FixedFit, InputFormat, Metadata
 from detc.runtime.pictures import Pixels, resize_planes
 
-Fit = Literal["auto", "letterbox", "stretch"]
+Fit = Literal["auto", "letterbox", "stretch", "tile"]
 Tensors = dict[str, NDArray[Any]]
 
 # Close to the usual mean, so that a letterbox's bars look like torchvision's own padding.
@@ -38,11 +38,13 @@ class Fitted:
 
 def checked_fit(fit: str) -> Fit:
     if fit not in get_args(Fit):
-        raise DetcError(f'`fit` is "auto", "letterbox" or "stretch", not {fit!r}')
+        raise DetcError(f'`fit` is "auto", "letterbox", "stretch" or "tile", not {fit!r}')
     return cast(Fit, fit)
 
 
 def fit_for(model: Metadata, fit: Fit) -> FixedFit:
+    if fit == "tile":
+        raise DetcError("tiles are for running a model: verify it on pictures of a tile's size")
     return model.fit if fit == "auto" else fit
 
 
@@ -65,12 +67,16 @@ def fit_picture(pixels: Pixels, input_format: InputFormat, fit: FixedFit | None)
     if fit == "letterbox":
         scale = min(input_format.height / height, input_format.width / width)
         size = (max(1, round(height * scale)), max(1, round(width * scale)))
-    pixels = resize_planes(pixels, *size)
-    if not input_format.any_size:
-        bars = [(0, input_format.height - size[0]), (0, input_format.width - size[1]), (0, 0)]
-        grey = _GREY if pixels.dtype == np.uint8 else _GREY / 255
-        pixels = np.pad(pixels, bars, constant_values=grey)
-    return Fitted(pixels, (height, width), size)
+    return Fitted(padded(resize_planes(pixels, *size), input_format), (height, width), size)
+
+
+def padded(pixels: Pixels, input_format: InputFormat) -> Pixels:
+    """With grey below and to the right, unless the model takes any size."""
+    below, right = input_format.height - pixels.shape[0], input_format.width - pixels.shape[1]
+    if input_format.any_size or not (below or right):
+        return pixels
+    grey = _GREY if pixels.dtype == np.uint8 else _GREY / 255
+    return np.pad(pixels, [(0, below), (0, right), (0, 0)], constant_values=grey)
 
 
 def _in_type(pixels: Pixels, input_format: InputFormat) -> Pixels:

@@ -83,6 +83,10 @@ class Metadata(_Record):
     """An engine cannot be asked for these without a GPU."""
     fit: FixedFit
     """What keeps a picture of another size as this model saw them in training."""
+    threshold: float
+    """No score is this low or lower, unless it is 0."""
+    first_label: int
+    """1 where label 0 is the background."""
     traits: dict[str, str] = {}
     """What else shaped the graph, as digests or short texts, for `verify` to compare."""
 
@@ -107,6 +111,20 @@ def parse_metadata(text: str | bytes | None, origin: str) -> Metadata:
 
 
 def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
-    """The first models have no `fit`, and always wrote a stretch in this one way."""
-    stretches = re.search(r"^  resize\(height = ", fields["spec"], re.MULTILINE)
-    return {"fit": "stretch" if stretches else "letterbox"} | fields
+    """The first models lack three fields, and always wrote their spec in one way."""
+    spec = fields["spec"]
+    stretches = "\n  resize(height = " in spec
+    threshold = re.search(r"^postprocess {\n  threshold\(([\d.e-]+)\)", spec, re.MULTILINE)
+    # With no builder's name, an SSD is known only by stretching.
+    is_ssd = "architecture = ssd" in spec or (stretches and "architecture = " not in spec)
+    return {
+        "fit": "stretch" if stretches else "letterbox",
+        "threshold": threshold[1] if threshold else 0,
+        "first_label": int(
+            is_ssd or "\nproposals {" in spec or is_background(fields["class_names"][0])
+        ),
+    } | fields
+
+
+def is_background(name: str) -> bool:
+    return bool(re.fullmatch(r"_*(background|bg)_*", name, re.IGNORECASE))

@@ -1,104 +1,140 @@
 """Pictures as people have them, to [H,W,C] arrays in RGB order."""
 
+import io
 import os
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
-from detc.runtime.errors import DetcError, UnreadablePicture, first_line
+from detc.runtime import decoding
+from detc.runtime.errors import DetcError, DetcWarning, UnreadablePicture, first_line
 from detc.runtime.files import PathLike
 
 Pixels = NDArray[Any]
 """[H,W,C]: uint8 with white at 255, or float32 with white at 1."""
 
-Picture = PathLike | Image.Image | NDArray[Any]
 
-MAX_PIXELS = 150_000_000
-SUFFIXES = {".bmp", ".jpeg", ".jpg", ".npy", ".png", ".tif", ".tiff", ".webp"}
+@runtime_checkable
+class TorchTensor(Protocol):
+    """[C,H,W]. It is known by its methods, so that torch is never imported."""
 
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+    @property
+    def ndim(self) -> int: ...
 
+    def detach(self) -> Any: ...
 
-def find_pictures(paths: Iterable[PathLike]) -> Iterator[Path]:
-    """Files as they are, and each folder's own pictures in the order of their names."""
-    for path in map(Path, paths):
-        if not path.exists():
-            raise DetcError(f"there is no file or folder {path}")
-        if not path.is_dir():
-            yield path
-            continue
-        found = [p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and p.name[0] != "."]
-        if not found:
-            raise DetcError(
-                f"{path} holds no pictures: detc looks for {' '.join(sorted(SUFFIXES))}"
-            )
-        yield from sorted(found)
+    def is_floating_point(self) -> bool: ...
 
 
-def load_picture(picture: Picture, channels: int) -> Pixels:
+Picture = PathLike | bytes | Image.Image | NDArray[Any] | TorchTensor
+Warn = Callable[[str], object]
+
+_SENSOR_BITS = (8, 10, 12, 14)
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, DetcWarning, stacklevel=2)
+
+
+def load_picture(
+    picture: Picture, channels: int, warn: Warn = _warn, page: int | None = None
+) -> Pixels:
+    """Without a `page`, a file that has several gives its first, and a warning."""
     if isinstance(picture, np.ndarray):
-        return _from_array(picture, channels)
+        return _from_array(picture, channels, warn)
+    if isinstance(picture, TorchTensor):
+        return _from_array(_channels_last(picture, channels), channels, warn)
     if isinstance(picture, Image.Image):
-        return _from_image(picture, channels)
-    if not isinstance(picture, str | os.PathLike):
-        kind = type(picture).__name__
-        raise DetcError(f"a picture is a path, a PIL image or a NumPy array, not a {kind}")
+        return _from_array(decoding.to_array(picture, channels), channels, warn)
+    if not isinstance(picture, str | os.PathLike | bytes | bytearray):
+        forms = "a path, a PIL image or a NumPy array, a torch tensor or a file's bytes"
+        raise DetcError(f"a picture is {forms}, not a {type(picture).__name__}")
     try:
-        return _from_file(Path(picture), channels)
-    except UnidentifiedImageError:
-        raise UnreadablePicture(picture, "it is not a picture") from None
-    except Image.DecompressionBombError:
-        raise UnreadablePicture(picture, f"it has over {MAX_PIXELS:,} pixels") from None
+        with _opened(picture) as file:
+            return _from_array(_from_file(file, channels, warn, page), channels, warn)
     except Exception as error:  # decoders raise all sorts
-        raise UnreadablePicture(picture, first_line(error)) from error
+        name = "these bytes" if isinstance(picture, bytes | bytearray) else picture
+        raise UnreadablePicture(name, first_line(error)) from error
 
 
-def _from_file(path: Path, channels: int) -> Pixels:
-    if path.suffix.lower() == ".npy":
+def size_of(path: Path) -> tuple[int, int]:
+    """Its height and width when upright."""
+    try:
+        if path.suffix.lower() == ".npy":
+            height, width, *_ = np.load(path, mmap_mode="r").shape
+            return height, width
         with path.open("rb") as file:
-            return _from_array(np.lib.format.read_array(file, allow_pickle=False), channels)
-    with Image.open(path) as image:
-        return _from_image(image, channels)
+            image = decoding.open_image(file)
+            if image.format == "JPEG":
+                image.draft("L", image.size)  # far less to decode
+            upright = ImageOps.exif_transpose(image) or image
+            return upright.height, upright.width
+    except Exception as error:
+        raise UnreadablePicture(path, first_line(error)) from error
 
 
-def _from_image(image: Image.Image, channels: int) -> Pixels:
-    if image.width * image.height > MAX_PIXELS:
-        raise DetcError(f"it has over {MAX_PIXELS:,} pixels")
-    if channels not in _MODES:
-        raise DetcError(f"the model wants {channels} channels: give an array or a .npy file")
-    # Older Pillows open a 16-bit PNG as 32-bit integers.
-    deep = image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PNG")
-    image = ImageOps.exif_transpose(image) or image
-    if image.mode == "F" or image.mode.startswith("I"):
-        # Pillow's own conversion would clip these at 255.
-        grey = np.asarray(image, np.float32) / (65535 if deep else 1)
-        if grey.min() < 0 or grey.max() > 1:
-            raise DetcError("its 32-bit values have no known white: scale them, and give an array")
-        red_green_blue_alpha = [grey, grey, grey, np.ones_like(grey)]
-        return np.stack(red_green_blue_alpha[:channels], axis=2)
-    if image.mode == "P":
-        image = image.convert("RGBA")
-    return _from_array(np.asarray(image.convert(_MODES[channels])), channels)
+def count_pages(path: Path) -> int:
+    """1 for a file that cannot be read, which loading will then report."""
+    try:
+        with path.open("rb") as file:
+            return decoding.count_pages(decoding.open_image(file))
+    except Exception:
+        return 1
 
 
-def _from_array(array: NDArray[Any], channels: int) -> Pixels:
+def _opened(picture: PathLike | bytes | bytearray) -> IO[bytes]:
+    return (
+        io.BytesIO(picture) if isinstance(picture, bytes | bytearray) else Path(picture).open("rb")
+    )
+
+
+def _from_file(file: IO[bytes], channels: int, warn: Warn, page: int | None) -> NDArray[Any]:
+    is_array = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+    file.seek(0)
+    if is_array:
+        return np.lib.format.read_array(file, allow_pickle=False)
+    image = decoding.open_image(file)
+    if page is None and (pages := decoding.count_pages(image)) > 1:
+        warn(f"the file has {pages} pages, and only the first is read")
+    image.seek(page or image.tell())
+    return decoding.to_array(image, channels)
+
+
+def _channels_last(tensor: TorchTensor, channels: int) -> NDArray[Any]:
+    own = tensor.detach().cpu()
+    planes: NDArray[Any] = (own.float() if tensor.is_floating_point() else own).numpy()
+    if planes.ndim != 3 or len(planes) != channels:
+        raise DetcError(f"a tensor is [{channels}, height, width], not {list(planes.shape)}")
+    return planes.transpose(1, 2, 0)
+
+
+def _from_array(array: NDArray[Any], channels: int, warn: Warn) -> Pixels:
     pixels = array[..., None] if array.ndim == 2 else array
     if pixels.ndim != 3 or pixels.shape[2] != channels or not pixels.size:
         shape = list(array.shape)
         raise DetcError(f"the model wants [height, width, {channels}] pictures, not {shape}")
     if pixels.dtype == np.uint8:
         return pixels
+    highest = pixels[..., :3].max() if pixels.dtype.kind in "uf" else 0
     if pixels.dtype == np.uint16:
+        if highest and (bits := next((n for n in _SENSOR_BITS if highest < 1 << n), None)):
+            warn(
+                f"this 16-bit picture is nearly black. If it holds {bits}-bit data, multiply it by "
+                f"{1 << (16 - bits)}, since white is 65535"
+            )
         return pixels.astype(np.float32) / 65535
     if pixels.dtype.kind != "f":
         raise DetcError(f"a picture is uint8, uint16, or float with white at 1, not {pixels.dtype}")
-    if 1 < pixels.max() <= 255 and pixels.min() >= 0 and (pixels == np.rint(pixels)).all():
+    if 1 < highest <= 255 and pixels.min() >= 0 and (pixels == np.rint(pixels)).all():
         raise DetcError("a float picture has white at 1: divide this by 255, or make it uint8")
-    return pixels.astype(np.float32)
+    if highest > 2:  # resampling overshoots a little
+        warn("this float picture goes far past white, which is 1. If its white is 255, divide it")
+    return pixels.astype(np.float32, copy=False)
 
 
 def resize_planes(pixels: Pixels, height: int, width: int) -> Pixels:

@@ -13,7 +13,9 @@ class Progress:
     total: int | None = None
 
     def __str__(self) -> str:
-        return self.task if self.total is None else f"{self.task} {self.done} of {self.total}"
+        if self.total is None:
+            return f"{self.task} {self.done}" if self.done else self.task
+        return f"{self.task} {self.done} of {self.total}"
 
 
 def announce(task: str, done: int = 0, total: int | None = None) -> None:

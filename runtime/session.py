@@ -1,6 +1,9 @@
 """A model on its runner: one batch at a time, from any thread."""
 
+import ctypes
+import os
 import threading
+import weakref
 from typing import Any
 
 from detc.runtime.detections import Detections, canonical, restore, unpack
@@ -15,6 +18,7 @@ class Session:
         self._model, self._threads = model, threads
         self._runner: Runner | None = None
         self._lock = threading.RLock()
+        _SESSIONS.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A runner cannot travel. The copy starts its own when it is first used."""
@@ -25,7 +29,7 @@ class Session:
             self._runner = self._runner or open_runner(self._model, self.backend, self._threads)
             return self._runner
 
-    def detect(self, batch: list[Fitted]) -> list[Detections]:
+    def detect(self, batch: list[Fitted], *, enlarges_masks: bool = True) -> list[Detections]:
         feeds = pack(batch, self.metadata.input)
         with self._lock:  # a runner reuses its buffers
             outputs = canonical(self.start().run(feeds))
@@ -33,4 +37,35 @@ class Session:
                 unpack(outputs, row, self.metadata, picture.pixels.shape[:2])
                 for row, picture in enumerate(batch)
             ]
-        return list(map(restore, found, batch))
+        return [
+            restore(*pair, enlarges_masks=enlarges_masks) for pair in zip(found, batch, strict=True)
+        ]
+
+
+_SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
+_held_for_a_fork = threading.local()
+
+
+def _before_a_fork() -> None:
+    """A child has only the thread that forked, so no other may be inside a runner."""
+    _held_for_a_fork.sessions = sorted(_SESSIONS, key=id)
+    for session in _held_for_a_fork.sessions:
+        session._lock.acquire()
+
+
+def _in_the_parent() -> None:
+    for session in vars(_held_for_a_fork).pop("sessions"):
+        session._lock.release()
+
+
+def _in_the_child() -> None:
+    """A runner's own threads are gone. Even freeing it would wait for them, so it is kept."""
+    for session in vars(_held_for_a_fork).pop("sessions"):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session._runner))
+        session._runner, session._lock = None, threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_a_fork, after_in_parent=_in_the_parent, after_in_child=_in_the_child
+    )

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 import warnings
 from typing import Annotated
@@ -11,7 +12,7 @@ import typer
 
 from detc.compiler.cli import authoring, compiling, demo, deploying, running, terminal
 
-_INTERRUPTED = 130
+_INTERRUPTED, _TERMINATED = 130, 143
 
 app = typer.Typer(
     help="Compiles object detectors to static, TensorRT-friendly ONNX.",
@@ -60,10 +61,12 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every package
     atexit.register(gc.freeze)  # collecting on the way out is a seventh of a `check`
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd tags, and of sizes below our limit
+    terminal.open_closed_streams()
+    earlier = signal.signal(signal.SIGTERM, _unwind)
     try:
         app(running.with_ray_address([word for word in arguments if word != "--debug"]), "detc")
     except SystemExit as stop:
-        if stop.code == _INTERRUPTED:
+        if stop.code in (_INTERRUPTED, _TERMINATED):
             terminal.complain("error: interrupted: any earlier output is as it was")
         raise
     except Exception as error:
@@ -71,6 +74,13 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         from detc.compiler.cli.failures import describe
 
-        message, status = describe(error)
-        terminal.complain(message)
+        lines, status = describe(error)
+        terminal.complain(*lines)
         sys.exit(status)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _unwind(number: int, frame: object) -> None:
+    """By default the process would end on the spot, and leave its drafts behind."""
+    sys.exit(_TERMINATED)

@@ -1,5 +1,6 @@
 """The commands that help to write a spec."""
 
+from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
@@ -16,6 +17,9 @@ from detc.runtime import files
 from detc.runtime.errors import DetcError
 
 SpecPaths = Annotated[list[Path], typer.Argument(metavar="SPEC...", help="The .det files.")]
+Side = Annotated[
+    int | None, typer.Option(min=1, max=MAX_SIDE, help="Of your pictures. By default, 480x640.")
+]
 
 
 def init(
@@ -30,8 +34,14 @@ def init(
         Path | None,
         typer.Option("--output", "-o", help="The spec. By default, the model's name, here."),
     ] = None,
-    height: Annotated[int, typer.Option(min=1, max=MAX_SIDE, help="Of your pictures.")] = 480,
-    width: Annotated[int, typer.Option(min=1, max=MAX_SIDE, help="Of your pictures.")] = 640,
+    height: Side = None,
+    width: Side = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Take the size from these pictures.")
+    ] = None,
+    classes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The class names, one a line.")
+    ] = None,
     weights_key: Annotated[
         str | None, typer.Option(help="Which model to take, where the file holds several.")
     ] = None,
@@ -47,11 +57,35 @@ def init(
     if output.exists():
         raise DetcError(f"{output} exists already: remove it, or choose another name with `-o`")
     files.require_writable(output)
-    request = DraftRequest(checkpoint, output, (height, width), weights_key, trust_pickle)
+    if images and (height or width):
+        raise DetcError("`--images` chooses the size: leave out `--height` and `--width`")
     with showing_progress():
+        size, largest = _sizes(images) if images else ((height or 480, width or 640), None)
+        request = DraftRequest(
+            checkpoint, output, size, weights_key, trust_pickle, largest, classes
+        )
         text = frontend_to_draft(checkpoint).draft(request)
     files.write_atomically(output, text.encode())
     terminal.say(f"wrote {output}: read the lines marked {MARK} then run `detc compile {output}`")
+
+
+def _sizes(folder: Path) -> tuple[tuple[int, int], tuple[int, int] | None]:
+    """The commonest, and if they differ, one that holds them all."""
+    from detc.runtime.finding import find_pictures
+    from detc.runtime.pictures import size_of
+
+    sizes: Counter[tuple[int, int]] = Counter()
+    for path in find_pictures([folder]):
+        try:
+            sizes[size_of(path)] += 1
+        except DetcError as error:
+            terminal.complain(f"warning: {error}")
+    if not sizes:
+        raise DetcError(f"none of the pictures in {folder} could be read")
+    largest = max(height for height, _ in sizes), max(width for _, width in sizes)
+    if max(largest) > MAX_SIDE:
+        raise DetcError(f"a side is over {MAX_SIDE:,}: choose a tile's size, for `run --fit tile`")
+    return sizes.most_common(1)[0][0], largest if len(sizes) > 1 else None
 
 
 def check(
@@ -79,7 +113,7 @@ def _show(path: Path, diagnostics: list[Diagnostic], *, short: bool) -> None:
         if short:
             terminal.say(one_line(diagnostic))
         else:
-            terminal.complain(f"{diagnostic}\n")
+            terminal.complain(diagnostic, "")
     if not short and not _has_errors(diagnostics):
         terminal.say(f"{path}: ok")
 
@@ -131,7 +165,7 @@ def _format(path: Path, only_check: bool) -> Status:
         if not only_check:
             files.write_atomically(path, formatted)
     except DetcError as error:
-        terminal.complain(f"{error}\n" if isinstance(error, SpecError) else f"error: {error}")
+        terminal.complain(*([error, ""] if isinstance(error, SpecError) else [f"error: {error}"]))
         return Status.BAD_INPUT
     terminal.say(f"{path}: would be reformatted" if only_check else f"{path}: reformatted")
     return Status.FAILED if only_check else Status.DONE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Fit, FitChoice, Overrides, SpecPath, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Overrides, SpecPath, Status
 from detc.compiler.verification.reporting.report import Report
 from detc.runtime import files
 
@@ -20,6 +21,17 @@ Images = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Pictures to verify on, in place of the spec's.")
 ]
 
+
+class FitChoice(StrEnum):
+    auto = "auto"
+    letterbox = "letterbox"
+    stretch = "stretch"
+
+
+Fit = Annotated[
+    FitChoice,
+    typer.Option(help="For pictures of another size. `auto` is the way the model was trained."),
+]
 _STATUS = {"verified": Status.DONE, "failed": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
 

@@ -84,7 +84,7 @@ def package(
         if not force and Path(path).exists() and files.read(path) != data:
             raise DetcError(f"{path} exists and differs: pass `--force` to replace it")
     files.write_together(contents)
-    terminal.say("\n".join(f"wrote {path}" for path in contents))
+    terminal.say(*(f"wrote {path}" for path in contents))
     for note in bundle.notes:
         terminal.complain(f"note: {note}")
 

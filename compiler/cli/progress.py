@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from detc.compiler.cli.terminal import complain, plain
+from detc.runtime.errors import on_one_line
 from detc.runtime.progress import Progress, log
 
 if TYPE_CHECKING:
@@ -71,4 +72,6 @@ class _Bar(logging.Handler):
             self._bar.add_task("", total=progress.total)
             self._task = progress.task
         (row,) = self._bar.task_ids
-        self._bar.update(row, description=plain(progress), completed=progress.done)
+        self._bar.update(
+            row, description=plain(on_one_line(str(progress))), completed=progress.done
+        )

@@ -5,80 +5,94 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from detc.compiler.cli import terminal
+from detc.compiler.cli import results, terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Fit, FitChoice, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Status
 from detc.compiler.verification.reporting.report import count
-from detc.runtime import contract, files
+from detc.runtime import contract, files, finding
 from detc.runtime.errors import DetcError
 from detc.runtime.progress import announce
 
 if TYPE_CHECKING:
-    from detc.runtime.folders import Outcome
+    from detc.runtime.folders import Outcome, Work
+    from detc.runtime.metadata import Metadata
 
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[\w.\[\]:-]+:[0-9]+")
+_MUCH_SHRUNK = 2
+
+
+class FitChoice(StrEnum):
+    auto = "auto"
+    letterbox = "letterbox"
+    stretch = "stretch"
+    tile = "tile"
+
+
+def _path_option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
 
 
 def run(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file or an engine.")],
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Pictures or folders.")],
-    draw: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Draw the detections into this folder.")
+    images: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Pictures, videos or folders.")
+    ],
+    draw: Annotated[Path | None, _path_option("DIR", "Draw the detections into this.")] = None,
+    coco: Annotated[Path | None, _path_option("FILE", "Write COCO results.")] = None,
+    annotations: Annotated[
+        Path | None, _path_option("COCO.json", "Take the ids for `--coco` from these labels.")
     ] = None,
-    coco: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write COCO results to this file.")
-    ] = None,
-    fit: Fit = FitChoice.auto,
+    csv: Annotated[Path | None, _path_option("FILE", "Write a row for each detection.")] = None,
+    yolo: Annotated[Path | None, _path_option("DIR", "Write YOLO label files.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="Keep only scores above this.")] = None,
+    fit: Annotated[
+        FitChoice,
+        typer.Option(help="For pictures of another size. `auto` is the way the model was trained."),
+    ] = FitChoice.auto,
+    overlap: Annotated[float, typer.Option(help="The share that neighbouring tiles have.")] = 0.2,
+    recursive: Annotated[bool, typer.Option("--recursive", help="Enter subfolders.")] = False,
     backend: Backend = None,
     ray: Annotated[
         str | None, typer.Option(metavar="[ADDRESS]", help="Spread the work over a Ray cluster.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Detect objects in pictures."""
-    from detc.runtime import cluster, folders, inputs, pictures, stored
+    """Detect objects in pictures and videos."""
+    from detc.runtime import folders, inputs, stored
     from detc.runtime.session import Session
 
-    paths = list(dict.fromkeys(pictures.find_pictures(images)))
-    drawings = _drawing_paths(paths, draw) if draw else {}
-    failed, told = 0, False
+    wanted = _Files(draw, coco, annotations, csv, yolo)
+    names = _find(images, wanted, recursive=recursive)
+    wanted.require_writable([model, stored.sidecar(model), *names])
     with ExitStack() as stack:
         stack.enter_context(showing_progress())
         announce("Loading the model")
         threads = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
         session = Session(stored.read_model(model), backend, threads)
-        work = folders.Work(
-            session, inputs.fit_for(session.metadata, fit.value), bool(coco), bool(draw)
-        )
-        save = stack.enter_context(_coco_file(coco, model, paths)) if coco else None
-        show = stack.enter_context(_json_list(terminal.write)) if as_json else None
-        outcomes = work(paths) if ray is None else cluster.spread(work, paths, ray or None)
-        for number, outcome in enumerate(outcomes, 1):
-            announce("Detecting in picture", number, len(paths))
-            if outcome.fitted and not told:
-                size = f"{session.metadata.input.height}x{session.metadata.input.width}"
-                terminal.complain(f"note: fitting pictures to the model's {size} with `{work.fit}`")
-                told = True
-            if outcome.error:
-                failed += 1
-            _tell(outcome, show)
-            if save:
-                for record in outcome.coco:
-                    save(record)
-            if outcome.drawing:
-                files.write_atomically(drawings[outcome.path], outcome.drawing)
-            if terminal.unread.is_set() and not (coco or draw):
+        way = session.metadata.fit if fit is FitChoice.auto else inputs.checked_fit(fit.value)
+        work = folders.Work(session, way, bool(coco), bool(draw), overlap, threshold)
+        sinks = wanted.open(stack, names, work.finder.session.metadata, recursive=recursive)
+        show = stack.enter_context(results.json_list(terminal.write)) if as_json else None
+        teller = _Teller(work, list(names), show)
+        for outcome in _outcomes(work, list(names), ray):
+            teller.tell(outcome)
+            for save in () if outcome.error else sinks:
+                save(outcome)
+            if terminal.unread.is_set() and not sinks:
                 break
+    noun = "file" if any(map(finding.is_video, names)) else "picture"
     if draw and not as_json:
-        terminal.say(f"drew {count(len(paths) - failed, 'picture')} into {draw}")
-    if failed:
-        terminal.complain(f"error: {failed} of {count(len(paths), 'picture')} could not be read")
+        terminal.say(f"drew {count(len(teller.read), noun)} into {draw}")
+    if failed := len(teller.failed):
+        terminal.complain(f"error: {failed} of {count(len(names), noun)} could not be read")
         raise typer.Exit(Status.BAD_INPUT)
 
 
@@ -90,69 +104,126 @@ def with_ray_address(arguments: list[str]) -> list[str]:
     ]
 
 
-def _tell(outcome: Outcome, show: Callable[[Any], None] | None) -> None:
-    if outcome.error:
-        terminal.complain(f"error: {outcome.error}")
-    if outcome.limits_hit:
-        advice = contract.advice(outcome.limits_hit)
-        terminal.complain(f"warning: {outcome.path}: a static bound was hit: {advice}")
-    if show:
-        found = {"limits_hit": outcome.limits_hit, "detections": outcome.detections}
-        show({"picture": str(outcome.path), "error": outcome.error} | found)
-    elif not outcome.error:
-        terminal.say("\n".join(_table(outcome)))
+@dataclass(frozen=True)
+class _Files:
+    draw: Path | None
+    coco: Path | None
+    annotations: Path | None
+    csv: Path | None
+    yolo: Path | None
+
+    def require_writable(self, inputs: list[Path]) -> None:
+        if self.annotations and not self.coco:
+            raise DetcError("`--annotations` gives the ids for `--coco`: add that")
+        if self.coco and self.csv and files.real(self.coco) == files.real(self.csv):
+            raise DetcError(f"`--coco` and `--csv` both name {self.csv}")
+        for path in filter(None, (self.coco, self.csv)):
+            files.require_writable(path, [*inputs, self.annotations])
+
+    def open(
+        self, stack: ExitStack, names: results.Names, model: Metadata, *, recursive: bool
+    ) -> list[results.Sink]:
+        sinks = []
+        if self.draw:
+            sinks.append(results.drawings(self.draw, names))
+        if self.coco:
+            sinks.append(results.coco_file(self.coco, *self._ids(names, model, recursive)))
+        if self.csv:
+            shown = (
+                names
+                if recursive and len(set(names.values())) == len(names)
+                else {p: p for p in names}
+            )
+            sinks.append(results.csv_file(self.csv, shown))
+        if self.yolo:
+            sinks.append(results.yolo_folder(self.yolo, names, model))
+        return list(map(stack.enter_context, sinks))
+
+    def _ids(
+        self, names: results.Names, model: Metadata, recursive: bool
+    ) -> tuple[dict[Path, int | str], dict[int, int] | None]:
+        from detc.runtime.coco import image_id
+
+        if self.annotations is None:
+            return {p: n.as_posix() if recursive else image_id(p) for p, n in names.items()}, None
+        from detc.compiler.verification.data.coco import Annotations
+
+        labels = Annotations(self.annotations)
+        return results.annotated_ids(labels, names), labels.category_ids(model.class_names)
+
+
+def _find(images: list[Path], wanted: _Files, *, recursive: bool) -> results.Names:
+    outputs = filter(None, (wanted.draw, wanted.yolo))
+    suffixes = finding.PICTURES | finding.VIDEOS
+    listing = finding.find_files(images, suffixes, recursive=recursive, outputs=outputs)
+    if listing.omissions:
+        way_in = ": `--recursive` enters subfolders" if listing.subfolders and not recursive else ""
+        terminal.complain(f"note: {listing.omissions}{way_in}")
+    return listing.names
+
+
+def _outcomes(work: Work, paths: list[Path], ray: str | None) -> Iterator[Outcome]:
+    """A video is decoded in order, and so stays in this process."""
+    from detc.runtime import cluster
+
+    if ray is None:
+        yield from work(paths)
+        return
+    for is_video, group in itertools.groupby(paths, finding.is_video):
+        own = list(group)
+        yield from work(own) if is_video else cluster.spread(work, own, ray or None)
+
+
+class _Teller:
+    def __init__(self, work: Work, paths: list[Path], show: Callable[[Any], None] | None) -> None:
+        self._work, self._show = work, show
+        self._numbers = {path: number for number, path in enumerate(paths, 1)}
+        self._said: set[object] = set()
+        self.read: set[Path] = set()
+        self.failed: set[Path] = set()
+
+    def tell(self, outcome: Outcome) -> None:
+        (self.failed if outcome.error else self.read).add(outcome.path)
+        if outcome.seconds is None or outcome.frame is None:
+            announce("Detecting in picture", self._numbers[outcome.path], len(self._numbers))
+        else:
+            announce(f"Detecting in {outcome.path.name}, frame", outcome.frame + 1, outcome.frames)
+        for remark in self._remarks(outcome):
+            if remark not in self._said:
+                self._said.add(remark)
+                terminal.complain(remark)
+        if self._show:
+            self._show(_record(outcome))
+        elif not outcome.error:
+            terminal.say(*_table(outcome))
+
+    def _remarks(self, outcome: Outcome) -> Iterator[str]:
+        frame = self._work.session.metadata.input
+        if outcome.fitted:
+            size = f"{frame.height}x{frame.width}"
+            yield f"note: fitting pictures to the model's {size} with `{self._work.fit}`"
+        if outcome.shrunk_by > _MUCH_SHRUNK:
+            yield "note: small objects may be lost in so much shrinking: `--fit tile` keeps them"
+        yield from (f"warning: {outcome.path}: {warning}" for warning in outcome.warnings)
+        if outcome.error:
+            yield f"error: {outcome.error}"
+        if outcome.limits_hit:
+            advice = contract.advice(outcome.limits_hit)
+            yield f"warning: {outcome.path}: a static bound was hit: {advice}"
+
+
+def _record(outcome: Outcome) -> dict[str, Any]:
+    record: dict[str, Any] = {"picture": str(outcome.path), "error": outcome.error}
+    if outcome.frame is not None:
+        record |= {"frame": outcome.frame, "seconds": outcome.seconds}
+    return record | {"limits_hit": outcome.limits_hit, "detections": outcome.detections}
 
 
 def _table(outcome: Outcome) -> Iterator[str]:
-    yield f"{outcome.path}: {count(len(outcome.detections), 'detection')}"
+    place = str(outcome.path) if outcome.frame is None else f"{outcome.path}, frame {outcome.frame}"
+    when = "" if outcome.seconds is None else f" at {outcome.seconds:.2f} s"
+    yield f"{place}{when}: {count(len(outcome.detections), 'detection')}"
     if outcome.detections:
         yield "  score      x1      y1      x2      y2  class"
     for row in outcome.detections:
         yield f"  {row['score']:.3f}{''.join(f'{side:8.1f}' for side in row['box'])}  {row['name']}"
-
-
-@contextmanager
-def _json_list(write: Callable[[str], object]) -> Iterator[Callable[[Any], None]]:
-    """Writes each item as it comes, on a line of its own."""
-    empty = True
-
-    def add(item: Any) -> None:
-        nonlocal empty
-        write(f"{'[' if empty else ','}{terminal.to_json(item)}\n")
-        empty = False
-
-    yield add
-    write("[]\n" if empty else "]\n")
-
-
-@contextmanager
-def _coco_file(path: Path, model: Path, pictures: list[Path]) -> Iterator[Callable[[Any], None]]:
-    from detc.runtime.coco import image_id
-    from detc.runtime.stored import sidecar
-
-    files.require_writable(path, [model, sidecar(model), *pictures])
-    owners: dict[object, Path] = {}
-    for picture in pictures:
-        if (other := owners.setdefault(image_id(picture), picture)) != picture:
-            raise DetcError(f"{other} and {picture} would share one `image_id`: rename one")
-    with files.replacing(path) as write, _json_list(lambda text: write(text.encode())) as add:
-        yield add
-
-
-def _drawing_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
-    """Each picture's own name as a PNG, numbered where two share one."""
-    if any(parent.resolve() == folder.resolve() for parent in {path.parent for path in paths}):
-        raise DetcError(f"{folder} holds the pictures themselves: draw into another folder")
-    taken: set[str] = set()
-    drawings = {}
-    for path in paths:
-        name, number = path.stem, 1
-        while name.casefold() in taken:
-            number += 1
-            name = f"{path.stem}-{number}"
-        taken.add(name.casefold())
-        drawings[path] = folder / f"{name}.png"
-    if linked := {p.resolve() for p in paths} & {p.resolve() for p in drawings.values()}:
-        raise DetcError(f"{min(linked)} is one of the pictures: draw into another folder")
-    files.require_writable(drawings[paths[0]])
-    return drawings

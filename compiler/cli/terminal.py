@@ -5,23 +5,14 @@ import os
 import re
 import sys
 import threading
-from enum import IntEnum, StrEnum
+from enum import IntEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
+from detc.runtime.errors import on_one_line
 
-class FitChoice(StrEnum):
-    auto = "auto"
-    letterbox = "letterbox"
-    stretch = "stretch"
-
-
-Fit = Annotated[
-    FitChoice,
-    typer.Option(help="For pictures of another size. `auto` is the way the model was trained."),
-]
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
 Overrides = Annotated[
     list[str] | None,
@@ -55,20 +46,39 @@ def plain(text: object) -> str:
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def say(text: object) -> None:
-    write(f"{plain(text)}\n")
+def say(*lines: object) -> None:
+    write(_shown(lines))
 
 
-def complain(text: object) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+def complain(*lines: object) -> None:
+    _print(sys.stderr, _shown(lines))
+
+
+def _shown(lines: tuple[object, ...]) -> str:
+    """A string is one line, whatever names are in it. A report lays out its own."""
+    return "".join(f"{plain(on_one_line(x) if isinstance(x, str) else x)}\n" for x in lines)
 
 
 def write(text: str) -> None:
-    try:
-        print(text, end="", flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if not _print(sys.stdout, text):
         unread.set()
+
+
+def _print(stream: TextIO, text: str) -> bool:
+    """False if its reader has left. What follows then goes nowhere."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
+def open_closed_streams() -> None:
+    """Or else the next file that is opened would get their number, and libraries' chatter."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
 
 
 def to_json(data: Any, indent: int | None = None) -> str:

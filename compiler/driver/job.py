@@ -19,6 +19,7 @@ from detc.compiler.spec.cautions import cautions
 from detc.grammar.diagnostics import Diagnostic
 from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.files import PathLike
+from detc.runtime.finding import Listing, find_files
 
 if TYPE_CHECKING:
     from detc.compiler.verification.data.coco import Dataset
@@ -72,25 +73,29 @@ class Job:
         from detc.compiler.verification.data.coco import Annotations, Dataset, Predictions
         from detc.runtime.inputs import checked_fit
 
+        pictures, omissions = self._pictures(images)
         return Dataset(
-            self._pictures(images),
+            pictures,
             None if annotations is None else Annotations(annotations),
             None if predictions is None else Predictions(predictions),
             checked_fit(fit),
+            omissions,
         )
 
-    def _pictures(self, images: PathLike | Iterable[Picture] | None) -> list[Picture]:
-        from detc.runtime.pictures import find_pictures
+    def _pictures(
+        self, images: PathLike | Iterable[Picture] | None
+    ) -> tuple[list[Picture], str | None]:
+        if images is not None and not isinstance(images, str | os.PathLike):
+            return list(images), None
+        listing = self._own_pictures() if images is None else find_files([images])
+        return list(listing.names), listing.omissions
 
-        if isinstance(images, str | os.PathLike):
-            return list(find_pictures([images]))
-        if images is not None:
-            return list(images)
+    def _own_pictures(self) -> Listing:
         if (folder := self.spec.settings.verify.images) is None:
             hint = 'pass `--images FOLDER`, or add `verify { images = "folder" }`'
             raise self.spec.at("verify").error("verifying needs pictures", hint)
         try:
-            return list(find_pictures([self.spec.path("verify.images", folder)]))
+            return find_files([self.spec.path("verify.images", folder)])
         except DetcError as error:
             raise self.spec.at("verify.images").error(str(error)) from None
 

@@ -6,14 +6,14 @@ import onnx_ir as ir
 
 from detc.compiler.driver.compiled import Compiled
 from detc.compiler.frontends.interface import Translation
-from detc.compiler.program.postprocess import Outputs
+from detc.compiler.program.postprocess import Outputs, SoftmaxScores, Threshold
 from detc.compiler.program.preprocess import Crop
 from detc.compiler.spec.portable import portable
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.writing import write_spec
 from detc.compiler.targets.catalog import release
 from detc.runtime import metadata
-from detc.runtime.metadata import Metadata, TensorFormat
+from detc.runtime.metadata import Metadata, TensorFormat, is_background
 
 
 def with_metadata(model: ir.Model, translation: Translation) -> Compiled:
@@ -43,8 +43,14 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         input_tensors=tuple(map(_tensor, graph.inputs)),
         output_tensors=tuple(map(_tensor, graph.outputs)),
         fit=program.fit,
+        threshold=_lowest(program.the(Threshold)),
+        first_label=int(bool(program.find(SoftmaxScores)) or is_background(program.class_names[0])),
         traits=translation.all_traits(),
     )
+
+
+def _lowest(threshold: Threshold) -> float:
+    return min(threshold.score) if isinstance(threshold.score, tuple) else threshold.score or 0
 
 
 def _bounds(settings: Settings) -> dict[str, int]:

@@ -54,6 +54,9 @@ class DraftRequest:
     size: tuple[int, int]
     weights_key: str | None
     trust_pickle: bool
+    largest: tuple[int, int] | None = None
+    """Where the user's pictures differ in size. `size` is then the commonest."""
+    classes: Path | None = None
 
 
 class Frontend(Protocol):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from detc.compiler.spec.resources import hub_file
 from detc.compiler.spec.schema import Settings, Verify
 
 
@@ -28,6 +27,6 @@ def portable(settings: Settings, class_names: Sequence[str]) -> Settings:
 
 
 def _name(path: str | None) -> str | None:
-    if path is None or hub_file(path):
+    if path is None or path.startswith("hf://"):
         return path
     return PurePosixPath(path.replace("\\", "/")).name or "."

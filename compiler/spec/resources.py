@@ -7,7 +7,7 @@ from pathlib import Path
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.text import read_class_names
 from detc.grammar.diagnostics import suggest
-from detc.runtime.errors import DetcError
+from detc.runtime.errors import DetcError, first_line
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class NamedWeights:
 class HubFile:
     repository: str
     name: str
+    revision: str | None
+    kind: str
 
 
 Weights = RandomWeights | NamedWeights | HubFile | Path
@@ -37,8 +39,11 @@ def weights(spec: Spec) -> Weights | None:
         return RandomWeights()
     if re.fullmatch(r"DEFAULT|COCO_(V[0-9]+|LEGACY)", written.upper()):
         return NamedWeights(written.upper())
-    if hub := hub_file(written):
-        return hub
+    try:
+        if hub := hub_file(written):
+            return hub
+    except DetcError as error:
+        raise spec.at("model.weights").error(str(error)) from None
     if "://" in written:
         hint = 'download the file first, or write "hf://owner/repo/file"'
         raise spec.at("model.weights").error("weights cannot come from this address", hint)
@@ -46,8 +51,17 @@ def weights(spec: Spec) -> Weights | None:
 
 
 def hub_file(written: str) -> HubFile | None:
-    parts = re.fullmatch(r"hf://([^/]+/[^/]+)/(.+)", written)
-    return HubFile(parts[1], parts[2]) if parts else None
+    if not written.startswith("hf://"):
+        return None
+    from huggingface_hub import parse_hf_uri  # slow, and most specs have no such address
+
+    try:
+        address = parse_hf_uri(written)
+    except ValueError as error:
+        raise DetcError(first_line(error)) from None
+    if not address.path_in_repo:
+        raise DetcError(f'{written} names no file: write "hf://owner/repo@revision/file"')
+    return HubFile(address.id, address.path_in_repo, address.revision, address.type)
 
 
 @dataclass(frozen=True)

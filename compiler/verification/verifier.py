@@ -59,6 +59,8 @@ class _Verifier:
         self._pictures, self._fit = dataset.pictures, fit_for(self._metadata, dataset.fit)
         self._tally = Tally(wanted, model.backend, self._metadata.bounds)
         self._report = self._tally.report
+        if dataset.omissions:
+            self._report.note(dataset.omissions)
         self._report.padding = Padding() if program.geometry.resized is None else None
         self._accuracy = Accuracy(annotations, program.class_names) if annotations else None
         self._saved = dataset.predictions and SavedPredictions(
@@ -90,12 +92,17 @@ class _Verifier:
         for index, picture in enumerate(self._pictures):
             name = str(picture) if isinstance(picture, str | os.PathLike) else f"picture {index}"
             try:
-                pixels = load_picture(picture, frame.channels)
+                pixels = load_picture(picture, frame.channels, partial(self._warn, name))
                 yield _Loaded(name, pixels, fit_picture(pixels, frame, self._fit))
             except UnreadablePicture as error:
                 self._report.skipped.append(f"{name}: {error.reason}")
             except DetcError as error:
                 self._report.skipped.append(f"{name}: {error}")
+
+    def _warn(self, name: str, warning: str) -> None:
+        """Once, with the first picture that it concerns."""
+        if not any(note.endswith(warning) for note in self._report.notes):
+            self._report.note(f"{name}: {warning}")
 
     def _compare_batch(self, batch: list[_Loaded]) -> None:
         feeds = pack([picture.fitted for picture in batch], self._program.input)

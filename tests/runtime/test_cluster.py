@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import ray
+from PIL import Image
 
 from detc.compiler.cli.running import with_ray_address
 from detc.runtime.cluster import spread
@@ -76,3 +77,13 @@ def test_a_killed_worker_loses_nothing(cluster, paths, here):
 )
 def test_the_address_may_be_left_out(given, meant):
     assert with_ray_address(given.split()) == meant.split()
+
+
+def test_pages_come_back_with_their_files(cluster, here):
+    pages = [Image.open(path) for path in sorted(DEMO_PICTURES.iterdir())]
+    pages[0].save("pages.tif", save_all=True, append_images=pages[1:])
+    paths, work = (
+        [Path("pages.tif"), DEMO_PICTURES / "one.jpg"],
+        Work(Session(demo().stored, threads=1), "letterbox"),
+    )
+    assert list(spread(work, paths, None)) == list(work(paths))

@@ -1,6 +1,7 @@
 import json
 import pickle
 import subprocess
+import sys
 import sysconfig
 import venv
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +11,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 from packaging.requirements import Requirement
 from PIL import Image
 
 from detc.runtime import DetcError, DetcWarning, Detector
 from support.cases import DEMO_PICTURES, ROOT, demo, shared
 from support.commands import detc
+from support.pictures import picture
 
 FEW = DEMO_PICTURES / "few.jpg"
 IMAGE = Image.open(FEW)
@@ -65,6 +68,52 @@ def test_a_fitted_pictures_results_come_back_in_its_pixels(settings, fit, size, 
         ours = found.image_mask(row) > 0.5
         theirs = np.array(Image.fromarray(plain.image_mask(row)[:rows]).resize(size)) > 0.5
         assert (ours & theirs).sum() / (ours | theirs).sum() > 0.8
+
+
+def test_takes_tensors_and_a_files_bytes():
+    tensor = torch.tensor(PIXELS).permute(2, 0, 1)
+    forms = [FEW.read_bytes(), tensor, (tensor / 255).requires_grad_()]
+    (expected,), batch = demo().detector([FEW]), demo().detector(tensor[None])
+    assert all(np.array_equal(f.boxes, expected.boxes) for f in (*demo().detector(forms), *batch))
+    with pytest.raises(DetcError, match=r"a tensor is \[3, height, width\]"):
+        demo().detector([torch.tensor(PIXELS)])
+
+
+def test_rows_can_be_chosen():
+    (found,) = demo().detector([FEW])
+    for rows in (found.scores <= found.scores[3], slice(3, None), [3, 4], np.array([-2, -1])):
+        assert found[rows].names == found.names[3:]
+        assert np.array_equal(found[rows].image_mask(1), found.image_mask(4))
+    (kept,) = Detector(demo().path, threshold=float(found.scores[3]))([FEW])
+    assert np.array_equal(kept.masks, found.masks[:3]) and len(found[[]]) == 0
+
+
+def test_opencvs_frames(recwarn):
+    case, frame = shared("ssd", "input.color=bgr"), picture(0)
+    (expected,) = case.detector([Image.fromarray(frame)])
+    (found,) = Detector(case.path, color="bgr")([frame[..., ::-1]])
+    assert np.array_equal(found.boxes, expected.boxes) and not recwarn
+    unsaid = Detector(case.path)
+    assert unsaid([frame, frame]) and unsaid([frame])
+    assert ['color="bgr"' in str(warning.message) for warning in recwarn] == [True]
+
+
+def test_a_fork_while_another_thread_detects():
+    code = f"""
+import os, signal, threading
+from detc.runtime import Detector
+detector, pictures = Detector({str(demo().path)!r}), [{str(FEW)!r}]
+detector(pictures)
+busy = threading.Thread(target=detector, args=[pictures * 30])
+busy.start()
+for _ in range(4):
+    if not (child := os.fork()):
+        signal.alarm(60)
+        raise SystemExit(len(detector(pictures)[0]))
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.split() == ["5"] * 4, done.stderr
 
 
 def test_a_hit_bound_warns_with_the_setting():

@@ -1,12 +1,14 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from detc.runtime import DetcError
-from detc.runtime.pictures import find_pictures, load_picture
+from detc.runtime import DetcError, DetcWarning
+from detc.runtime.finding import find_pictures
+from detc.runtime.pictures import load_picture, size_of
 from support.pictures import picture
 
 PIXELS = picture(0)
@@ -24,7 +26,34 @@ def deep(path):
     Image.fromarray(np.array(GREY).astype(np.uint16) * 257).save(path)
 
 
+def raw_tiff(image, orientation):
+    """Stored so that the tag's turn or flip brings it upright."""
+    undo = {5: "TRANSPOSE", 6: "ROTATE_90", 7: "TRANSVERSE", 8: "ROTATE_270"}[orientation]
+    return lambda path: image.transpose(Image.Transpose[undo]).save(
+        path, tiffinfo={274: orientation}
+    )
+
+
+def grey_tiff(data, bits, photometric=1):
+    tags = {256: 100, 257: 75, 258: bits, 259: 1, 262: photometric, 273: 8, 278: 75, 279: len(data)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    table = struct.pack("<H", len(tags)) + entries + bytes(4)
+    return lambda path: path.write_bytes(b"II*\0" + struct.pack("<I", 8 + len(data)) + data + table)
+
+
+def twelve_bits():
+    first, second = np.rint(np.array(GREY).reshape(-1, 2).T * (4095 / 255)).astype(int)
+    packed = np.stack([first >> 4, first << 4 | second >> 8, second], axis=1) & 0xFF
+    return packed.astype(np.uint8).tobytes()
+
+
+MODES = [GREY, PALETTE, RGB.convert("RGBA"), RGB.convert("CMYK")]
 FORMS = {
+    **{f"{i.mode} {n}.tif": (raw_tiff(i, n), i) for i in MODES for n in (5, 6, 7, 8)},
+    "white is zero.tif": (grey_tiff((~(np.array(GREY, "<u2") * 257)).tobytes(), 16, 0), GREY),
+    "12 bits.tif": (grey_tiff(twelve_bits(), 12), GREY),
+    "16 bits.pgm": (deep, GREY),
+    "floats.tif": (Image.fromarray(np.float32(GREY) / 255).save, GREY),
     "a.png": (RGB.save, RGB),
     "A B é.BMP": (RGB.save, RGB),
     "a.TIFF": (RGB.save, RGB),
@@ -51,7 +80,9 @@ def test_a_picture_as_people_have_it(name, tmp_path):
     pixels = load_picture(path, 3)
     pixels = pixels * (1.0 if pixels.dtype == np.uint8 else 255)
     lossy = path.read_bytes().startswith(b"\xff\xd8")
-    np.testing.assert_allclose(pixels, np.array(clean.convert("RGB")), atol=4 if lossy else 1e-3)
+    within = 4 if lossy else 255 / 4095 / 2 if name == "12 bits.tif" else 1e-3
+    np.testing.assert_allclose(pixels, np.array(clean.convert("RGB")), atol=within)
+    assert size_of(path) == (75, 100)
 
 
 def claiming(side):
@@ -79,6 +110,8 @@ def cut_short(path):
         (claiming(13_000), "over 150,000,000 pixels"),
         (claiming(100_000), "over 150,000,000 pixels"),
         (lambda path: GREY.convert("I").save(path, "TIFF"), "no known white"),
+        (lambda path: path.write_bytes(b"\0\0\0\x18ftypheic" + bytes(99)), "it is HEIC"),
+        (lambda path: cv2.imencode(".tif", np.float32(PIXELS))[1].tofile(path), "bands of floats"),
         (cut_short, "truncated"),
         (lambda path: path.write_bytes(b""), "not a picture"),
         (lambda path: path.mkdir(), "is a directory"),
@@ -94,3 +127,15 @@ def test_a_damaged_array_file(tmp_path):
     np.savez(tmp_path / "a.npz", PIXELS)
     with pytest.raises(DetcError, match="cannot read"):
         load_picture((tmp_path / "a.npz").rename(tmp_path / "a.npy"), 3)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "words"),
+    [
+        (PIXELS.astype(np.uint16) * 16, "12-bit data, multiply it by 16"),
+        (PIXELS * np.float32(0.99), "If its white is 255"),
+    ],
+)
+def test_values_that_are_probably_on_another_scale_are_warned_of(pixels, words):
+    with pytest.warns(DetcWarning, match=words):
+        load_picture(pixels, 3)

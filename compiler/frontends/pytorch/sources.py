@@ -30,7 +30,29 @@ def fetch(source: Path | HubFile) -> Path:
 
     announce(f"Fetching {source.name} from {source.repository}")
     try:
-        return Path(huggingface_hub.hf_hub_download(source.repository, source.name))
+        return Path(
+            huggingface_hub.hf_hub_download(
+                source.repository, source.name, revision=source.revision, repo_type=source.kind
+            )
+        )
     except Exception as error:
-        where = f"{source.name} from {source.repository}"
-        raise DetcError(f"cannot fetch {where}: {first_line(error)}") from error
+        raise DetcError(
+            f"cannot fetch {source.name} from {source.repository}: {why_not(error)}"
+        ) from error
+
+
+def why_not(error: BaseException) -> str:
+    """The hub answers 401 for several causes, and libraries wrap its errors in their own."""
+    from huggingface_hub import errors
+
+    match error:
+        case errors.GatedRepoError():
+            return "it is gated: accept its terms on its page, then run `hf auth login`"
+        case errors.RepositoryNotFoundError():
+            return "there is no such repository: check its name, or run `hf auth login` if private"
+        case errors.RevisionNotFoundError():
+            return "it has no such revision"
+        case errors.RemoteEntryNotFoundError():
+            return "it has no such file"
+    wrapped = error.__cause__
+    return why_not(wrapped) if isinstance(wrapped, errors.HfHubHTTPError) else first_line(error)

@@ -34,10 +34,16 @@ _SPELLED_OUT = (
 
 def drafted(request: DraftRequest, values: dict[str, Any]) -> Spec:
     """From values by their dotted keys. A head's steps keep the order that they have there."""
-    size = {"input.height": request.size[0], "input.width": request.size[1]}
+    if "input.max_height" not in values:
+        values = values | {"input.height": request.size[0], "input.width": request.size[1]}
+    if request.classes:
+        values = values | {"model.classes": relative(request.classes, request.output)}
     steps = [key.rpartition(".")[0] for key in values if key.startswith("head.")]
-    text = write_spec(Settings.model_validate(nest(values | size)), {}, list(dict.fromkeys(steps)))
-    return parse_spec(Source(str(request.output), text, request.output.parent))
+    text = write_spec(Settings.model_validate(nest(values)), {}, list(dict.fromkeys(steps)))
+    try:
+        return parse_spec(Source(str(request.output), text, request.output.parent))
+    except SpecError as error:
+        raise without_place(error) from None
 
 
 def translated(

@@ -26,8 +26,8 @@ from detc.compiler.program.preprocess import Crop, Input, Normalize, Pad, Resize
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
 from detc.runtime.errors import DetcError
+from detc.runtime.finding import find_pictures
 from detc.runtime.metadata import MaskFormat
-from detc.runtime.pictures import find_pictures
 
 _MOST_CALIBRATION_PICTURES = 256
 

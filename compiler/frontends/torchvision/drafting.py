@@ -28,6 +28,7 @@ _HEADER = f"""\
 _NOTES = NOTES | {
     "model.classes": 'A count, or names by label: ["background", "bolt"], or "names.txt".',
     "input.height": f"{MARK} the size of your pictures. For mixed sizes: max_height and max_width.",
+    "input.max_height": "Your pictures differ in size. One `height` and `width` would be faster.",
     "proposals.top": "On each level.",
     "postprocess.nms": BOUNDS,
 }
@@ -58,6 +59,8 @@ def draft_spec(request: DraftRequest) -> str:
         "model.weights_key": key,
         "model.trust_pickle": trust_pickle or None,
     }
+    if request.largest:
+        values["input.max_height"], values["input.max_width"] = request.largest
     notes = dict(_NOTES)
     if (state := _state(source, output, key, trust_pickle)) is not None:
         notes |= _UNRECORDED

@@ -1,6 +1,5 @@
 """A spec and its model to a program, in which nothing is left to a default."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,9 +32,8 @@ from detc.compiler.program.networks import Backbone
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
+from detc.runtime.metadata import is_background
 from detc.runtime.progress import announce
-
-_BACKGROUND = re.compile(r"_*(background|bg)_*", re.IGNORECASE)
 
 
 def translate(written: Spec, live: object | None = None) -> Translation:
@@ -109,7 +107,7 @@ def _class_names(spec: Spec, published: list[str] | None, count: int) -> list[st
 
 
 def _misplaced_background(spec: Spec, names: list[str], family: Family) -> Iterator[Diagnostic]:
-    backgrounds = [label for label, name in enumerate(names) if _BACKGROUND.fullmatch(name)]
+    backgrounds = [label for label, name in enumerate(names) if is_background(name)]
     if family.first_label and backgrounds and backgrounds[0]:
         label = backgrounds[0]
         place = "last" if label == len(names) - 1 else f"label {label}"

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from detc.compiler.frontends.pytorch.modules import chosen_module, on_the_cpu
+from detc.compiler.frontends.pytorch.sources import why_not
 from detc.compiler.frontends.shared.defaults import filled
 from detc.compiler.spec.spec import Spec
-from detc.runtime.errors import DetcError, first_line
+from detc.runtime.errors import DetcError
 from detc.runtime.libraries import require
 from detc.runtime.progress import announce
 
@@ -39,7 +40,7 @@ def load(spec: Spec, live: object | None) -> Loaded:
         raise
     except Exception as error:
         hint = "give a model's name on the hub, or a folder from `save_pretrained`"
-        raise place.error(f"cannot load {name}: {first_line(error)}", hint) from error
+        raise place.error(f"cannot load {name}: {why_not(error)}", hint) from error
     if missing := sorted(report["missing_keys"]):
         message = f"{name} has no weights for `{missing[0]}`, which would be left random"
         raise place.error(message, "give a detector that was trained and saved whole")

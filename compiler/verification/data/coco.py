@@ -14,7 +14,7 @@ from detc.compiler.verification.data.json_file import read_json
 from detc.runtime import coco
 from detc.runtime.coco import ImageId
 from detc.runtime.errors import DetcError
-from detc.runtime.files import PathLike
+from detc.runtime.files import PathLike, real
 from detc.runtime.inputs import Fit
 from detc.runtime.pictures import Picture
 
@@ -78,7 +78,7 @@ class Annotations:
         """By its name, and by its folder too where several have that name."""
         found = self._images.get(_key(picture.name), [])
         if len(found) > 1:
-            parent = picture.resolve().parent.name
+            parent = real(picture).parent.name
             beside = [i for i in found if PureWindowsPath(i.file_name).parent.name == parent]
             found = beside or found
         if len(found) > 1:
@@ -129,6 +129,8 @@ class Dataset:
     annotations: Annotations | None = None
     predictions: Predictions | None = None
     fit: Fit = "auto"
+    omissions: str | None = None
+    """What the folder holds beside these pictures."""
 
 
 def _rounding(values: list[float]) -> float:

@@ -18,6 +18,7 @@ from detc.compiler.verification.reporting.parts import (
     Precision,
     Saved,
 )
+from detc.runtime.errors import on_one_line
 
 if TYPE_CHECKING:
     from detc.compiler.verification.reporting.exhibits import Exhibits
@@ -96,7 +97,7 @@ class Report:
         lines += [f"  {line}" for line in (*_figures(self), *remarks(self))]
         if not self:
             lines += _failures(self)
-        return "\n".join(lines)
+        return "\n".join(map(on_one_line, lines))
 
 
 def count(number: int, noun: str) -> str:
@@ -127,12 +128,16 @@ def _leading_cause(report: Report) -> str | None:
     return None if count_tells else next(iter(report.reasons), None)
 
 
+def _possessive(name: str) -> str:
+    return f"{name}'" if name.endswith("s") else f"{name}'s"
+
+
 def _where(report: Report) -> str:
     return f"in {count(report.pictures, 'picture')}, on {report.backend}, in {report.precision}"
 
 
 def _matches(report: Report) -> str:
-    theirs = f"{report.reference}'s {count(report.detections, 'detection')}"
+    theirs = f"{_possessive(report.reference)} {count(report.detections, 'detection')}"
     text = f"{report.matched:,} of {theirs} match {_where(report)}"
     explained = report and report.matched < report.detections and not report.mismatches
     return f"{text}, and ties explain the rest" if explained else text
@@ -145,7 +150,8 @@ def _figures(report: Report) -> Iterator[str]:
             allowed = getattr(report.tolerances, name)
             yield f"largest {name} difference: {worst:.2g}{unit(name)} (tolerance {allowed:g})"
     for name, ap in report.ap.items():
-        line = f"{name} AP: {ap.compiled:.2f}, against {report.reference}'s {ap.reference:.2f}"
+        theirs = f"{_possessive(report.reference)} {ap.reference:.2f}"
+        line = f"{name} AP: {ap.compiled:.2f}, against {theirs}"
         as_they_are = (
             f" on the same fitted pictures, and {ap.unfitted or 0:.2f} on them as they are"
         )

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from detc.compiler import testing
 from support import zoo
 from support.cases import demo, shared
 from support.commands import detc
@@ -45,3 +46,9 @@ def test_a_stock_export_gets_all_its_blockers_at_once(tmp_path):
 def test_a_truncated_file(length, tmp_path):
     (path := tmp_path / "cut.onnx").write_bytes(demo().stored.data[:length])
     assert "not an ONNX model, or is cut short" in detc("inspect", path, status=2).err
+
+
+def test_assert_legal_takes_a_version_as_a_number():
+    compiled = shared("ssd", "export.target=cuda", "export.opset=18").compiled
+    with pytest.raises(AssertionError, match=r"tensorrt 8\.6 would refuse"):
+        testing.assert_legal(compiled, "tensorrt", 8.6)

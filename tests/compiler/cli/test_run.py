@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import resource
+import shlex
 import shutil
 import signal
 import subprocess
@@ -17,7 +18,7 @@ from pycocotools import mask as rle
 
 from detc.runtime.folders import Work
 from detc.runtime.session import Session
-from support.cases import DEMO_PICTURES, demo, shared
+from support.cases import DEMO, DEMO_PICTURES, demo, shared
 from support.commands import detc
 from support.pictures import picture
 
@@ -170,3 +171,39 @@ def test_a_drawing_never_replaces_a_linked_picture(here):
     (here / "links" / "a.png").symlink_to(here / "originals" / "a.png")
     refused = detc("run", demo().path, "links", "--draw", "originals", status=2)
     assert "one of the pictures" in refused.err
+
+
+def test_pasted_masks_are_not_enlarged_to_a_large_picture(here):
+    Image.open(DEMO_PICTURES / "crowd.jpg").resize((2400, 1800)).save("large.jpg")
+    case = demo("postprocess.masks=image")
+    tracemalloc.start()
+    try:
+        (outcome,) = Work(Session(case.stored), "letterbox", as_coco=True)([Path("large.jpg")])
+        assert tracemalloc.get_traced_memory()[1] < 20 * 2400 * 1800  # 20 masks take 4 times that
+    finally:
+        tracemalloc.stop()
+    (found,) = case.detector(["large.jpg"], fit="auto")
+    masks = rle.decode([row["segmentation"] for row in outcome.coco]).transpose(2, 0, 1)
+    assert len(masks) == 20 and (masks != (found.masks > 0.5)).sum() < 20
+
+
+@pytest.mark.parametrize("closed", ["2>&1 | head -1", ">&-", "2>&-"])
+def test_a_closed_stream_loses_neither_the_file_nor_the_verdict(closed, here):
+    words = ["run", demo().path, DEMO_PICTURES, "--csv", "out"]
+    if "head" in closed:
+        words = ["compile", DEMO, "-o", "out", "--verify"]
+    command = f"set -o pipefail; {shlex.join(map(str, [*DETC, *words]))} {closed}"
+    done = subprocess.run(["bash", "-c", command], capture_output=True, text=True)
+    assert done.returncode == 0 and (here / "out").exists() and "Traceback" not in done.stderr
+
+
+def test_sigterm_leaves_no_draft(here):
+    (here / "in").mkdir()
+    for number in range(400):
+        (here / "in" / f"{number}.jpg").symlink_to(DEMO_PICTURES / "one.jpg")
+    command = [*DETC, "run", demo().path, "in", "--coco", "r.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+        process.communicate()
+    assert process.returncode == 143 and [path.name for path in here.iterdir()] == ["in"]

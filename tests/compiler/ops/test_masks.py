@@ -39,7 +39,10 @@ def test_pastes_as_torchvision_does(corners):
         MASKS, boxes[None], floats([[20, 30]])
     )
     np.testing.assert_allclose(pasted[0], np.pad(expected, [(0, 0), (4, 3), (5, 6)]), atol=1e-5)
-    on_host = [paste_mask(mask, box, 20, 30) for mask, box in zip(MASKS[0], boxes, strict=True)]
+    on_host = np.zeros_like(expected)
+    for whole, mask, box in zip(on_host, MASKS[0], boxes, strict=True):
+        window, values = paste_mask(mask, box, 20, 30)
+        whole[window] = values
     np.testing.assert_allclose(on_host, expected, atol=1e-5)
 
 

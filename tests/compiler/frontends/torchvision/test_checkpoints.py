@@ -4,8 +4,10 @@ import argparse
 import re
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import huggingface_hub.constants
+import huggingface_hub.errors
 import numpy as np
 import pytest
 import safetensors.torch
@@ -281,3 +283,29 @@ def test_a_broken_factory(code, words, tmp_path):
     (tmp_path / "model.py").write_text(code)
     with pytest.raises(SpecError, match=words):
         load("random", f"model.factory={tmp_path}/model.py:build")
+
+
+def test_a_hub_address_pins_its_revision(tmp_path, monkeypatch):
+    torch.save(state(), path := tmp_path / "model.pth")
+    asked = []
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda *a, **k: asked.append((a, k)) or path
+    )
+    load("hf://datasets/owner/parts@refs/pr/3/best/model.pth")
+    where = {"revision": "refs/pr/3", "repo_type": "dataset"}
+    assert asked == [(("owner/parts", "best/model.pth"), where)]
+    with pytest.raises(SpecError, match="names no file"):
+        load("hf://owner/parts")
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [("GatedRepoError", "it is gated"), ("RepositoryNotFoundError", "no such repository")],
+)
+def test_the_hubs_refusals_are_told_apart(kind, words, monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise getattr(huggingface_hub.errors, kind)("401", response=mock.MagicMock())
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    with pytest.raises(SpecError, match=words):
+        load("hf://owner/parts/model.pth")

@@ -2,6 +2,7 @@ from typing import get_args
 
 import pytest
 import torch
+from PIL import Image
 from torch.distributed import checkpoint as distributed
 from torchvision import models
 from torchvision.models.detection.anchor_utils import AnchorGenerator
@@ -88,3 +89,20 @@ def test_a_retinanet_with_the_other_versions_head_is_still_itself():
 def test_a_distributed_checkpoint_is_named(name):
     distributed.save(zoo.model("retina").state_dict(), checkpoint_id="run")
     assert "dcp_to_torch" in detc("init", name, "-o", "a.det", status=2).err
+
+
+def test_the_size_and_the_classes_come_from_the_users_files(here):
+    torch.save(zoo.model("retina"), "whole.pt")
+    (here / "names.txt").write_text("a\nb\nc\nd\ne\n")
+    (here / "in").mkdir()
+
+    def drafted(name, size):
+        Image.new("RGB", size).save(f"in/{name}.jpg")
+        given = ["--trust-pickle", "--images", "in", "--classes", "names.txt"]
+        detc("init", "whole.pt", "-o", f"{name}.det", *given)
+        return Job(f"{name}.det").translation.program
+
+    assert drafted("one", (100, 75)).input.shape == (1, 75, 100, 3)
+    mixed = drafted("two", (60, 90))
+    assert mixed.input.any_size and mixed.input.shape == (1, 90, 100, 3)
+    assert mixed.class_names == tuple("abcde")

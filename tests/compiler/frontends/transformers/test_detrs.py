@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from detc.compiler import SpecError, testing
+from detc.compiler.verification.compiled import staleness
 from detc.compiler.verification.compiled.running import ModelUnderTest
 from support.cases import DEMO_PICTURES, Case
 from support.commands import detc
@@ -96,8 +97,6 @@ def test_a_tie_inside_the_network_is_proven_by_a_replay(monkeypatch):
 
 
 def test_another_pick_that_is_no_tie_fails(monkeypatch):
-    from detc.compiler.verification.compiled import staleness
-
     monkeypatch.setattr(staleness, "differences", lambda *_: [])
     report = detr("rt_detr").verify(compiled=tied_at_the_inner_top().compiled)
     assert report.verdict == "failed" and "not by a tie" in str(report)

@@ -1,0 +1,174 @@
+"""The files that `run` writes. Each is whole or as it was, whatever stops the run."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from detc.compiler.cli import terminal
+from detc.runtime import files
+from detc.runtime.errors import DetcError
+from detc.runtime.finding import is_video
+
+if TYPE_CHECKING:
+    from detc.compiler.verification.data.coco import Annotations
+    from detc.runtime.folders import Outcome
+    from detc.runtime.metadata import Metadata
+
+Names = dict[Path, Path]
+"""What each file goes by."""
+Sink = Callable[["Outcome"], object]
+
+_CSV_COLUMNS = ("picture", "frame", "seconds", "label", "name", "score", "x1", "y1", "x2", "y2")
+_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_YOLO_CLASSES = "classes"
+
+
+@contextmanager
+def json_list(write: Callable[[str], object]) -> Iterator[Callable[[Any], None]]:
+    """Writes each item as it comes, on a line of its own."""
+    empty = True
+
+    def add(item: Any) -> None:
+        nonlocal empty
+        write(f"{'[' if empty else ','}{terminal.to_json(item)}\n")
+        empty = False
+
+    yield add
+    write("[]\n" if empty else "]\n")
+
+
+@contextmanager
+def coco_file(
+    path: Path, ids: dict[Path, int | str], categories: dict[int, int] | None
+) -> Iterator[Sink]:
+    """A picture with no id is left out, as is a class with no category."""
+    owners: dict[object, Path] = {}
+    for picture, own in ids.items():
+        if (other := owners.setdefault(own, picture)) != picture:
+            raise DetcError(f"{other} and {picture} would share one `image_id`: rename one")
+    unmatched: Counter[str] = Counter()
+
+    def save(outcome: Outcome) -> None:
+        if (own := ids.get(outcome.path)) is None:
+            return
+        own = own if outcome.frame is None else f"{own}#{outcome.frame}"
+        for record, row in zip(outcome.coco, outcome.detections, strict=True):
+            category = row["label"] if categories is None else categories.get(row["label"])
+            if category is None:
+                unmatched[row["name"]] += 1
+            else:
+                add(record | {"image_id": own, "category_id": category})
+
+    with files.replacing(path) as write, json_list(lambda text: write(text.encode())) as add:
+        yield save
+    for name, count in unmatched.items():
+        terminal.complain(
+            f"warning: no category is `{name}`, so {path} leaves out {count} of those"
+        )
+
+
+def annotated_ids(annotations: Annotations, names: Names) -> dict[Path, int | str]:
+    images = {path: annotations.find(path) for path in names if not is_video(path)}
+    ids = {path: image.id for path, image in images.items() if image is not None}
+    if not ids:
+        raise DetcError(f"{annotations.path} lists none of these pictures by `file_name`")
+    if unlisted := len(names) - len(ids):
+        terminal.complain(f"warning: `--coco` leaves out {unlisted} that {annotations.path} lacks")
+    return ids
+
+
+@contextmanager
+def csv_file(path: Path, shown: dict[Path, Path]) -> Iterator[Sink]:
+    def write_rows(rows: Sequence[Sequence[object]]) -> None:
+        csv.writer(text := io.StringIO()).writerows(rows)
+        write(text.getvalue().encode("utf-8", "backslashreplace"))
+
+    def save(outcome: Outcome) -> None:
+        place = (_as_text(shown[outcome.path].as_posix()), outcome.frame, outcome.seconds)
+        write_rows([(*place, *_csv_cells(row)) for row in outcome.detections])
+
+    with files.replacing(path) as write:
+        write("\ufeff".encode())  # by which Excel knows UTF-8
+        write_rows([_CSV_COLUMNS])
+        yield save
+
+
+def _csv_cells(row: dict[str, Any]) -> list[object]:
+    corners = (round(side, 2) for side in row["box"])
+    return [row["label"], _as_text(row["name"]), round(row["score"], 6), *corners]
+
+
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip(" ").startswith(_STARTS_A_FORMULA) else cell
+
+
+@contextmanager
+def yolo_folder(folder: Path, names: Names, model: Metadata) -> Iterator[Sink]:
+    stems, first = _stems(folder, names, taken={_YOLO_CLASSES}), model.first_label
+    classes = "".join(f"{' '.join(name.splitlines())}\n" for name in model.class_names[first:])
+    files.write_atomically(folder / f"{_YOLO_CLASSES}.txt", classes.encode())
+
+    def save(outcome: Outcome) -> None:
+        rows = (row for row in outcome.detections if row["label"] >= first)
+        lines = [f"{row['label'] - first} {_yolo_box(row['box'], outcome.size)}\n" for row in rows]
+        files.write_atomically(_file(stems, outcome, ".txt"), "".join(lines).encode())
+
+    yield save
+
+
+def _yolo_box(box: list[float], size: tuple[int, int]) -> str:
+    sides = (size[1], size[0]) * 2
+    x1, y1, x2, y2 = (min(max(at / side, 0), 1) for at, side in zip(box, sides, strict=True))
+    return " ".join(f"{share:.6f}" for share in ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1))
+
+
+@contextmanager
+def drawings(folder: Path, names: Names) -> Iterator[Sink]:
+    from detc.runtime.video import writing_video
+
+    if files.real(folder) in {files.real(parent) for parent in {path.parent for path in names}}:
+        raise DetcError(f"{folder} holds the pictures themselves: draw into another folder")
+    stems = _stems(folder, names, taken=set())
+    targets = [
+        Path(f"{stem}{'.mp4' if is_video(path) else '.png'}") for path, stem in stems.items()
+    ]
+    if linked := set(map(files.real, names)) & set(map(files.real, targets)):
+        raise DetcError(f"{min(linked)} is one of the pictures: draw into another folder")
+    files.require_writable(targets[0])
+    writers: list[Callable[..., None]] = []
+
+    def save(outcome: Outcome) -> None:
+        if outcome.drawing:
+            files.write_atomically(_file(stems, outcome, ".png"), outcome.drawing)
+            return
+        if outcome.frame == 0:
+            video.close()
+            writers[:] = [video.enter_context(writing_video(Path(f"{stems[outcome.path]}.mp4")))]
+        writers[0](outcome.pixels, outcome.seconds)
+
+    with ExitStack() as video:
+        yield save
+
+
+def _stems(folder: Path, names: Names, taken: set[str]) -> dict[Path, Path]:
+    """Each file's own name with no suffix, numbered where two share one."""
+    stems = {}
+    for path, name in names.items():
+        stem, number = name.with_suffix("").as_posix(), 1
+        while stem.casefold() in taken:
+            number += 1
+            stem = f"{name.with_suffix('').as_posix()}-{number}"
+        taken.add(stem.casefold())
+        stems[path] = folder / stem
+    return stems
+
+
+def _file(stems: dict[Path, Path], outcome: Outcome, suffix: str) -> Path:
+    page = "" if outcome.frame is None else f"#{outcome.frame:06}"
+    return Path(f"{stems[outcome.path]}{page}{suffix}")

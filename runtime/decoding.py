@@ -1,0 +1,83 @@
+"""A picture file's bytes to an array, exactly as its author meant them."""
+
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from detc.runtime.errors import DetcError
+
+MAX_PIXELS = 150_000_000
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_TAGS = ExifTags.Base
+_WHITE_IS_ZERO = 0
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
+
+
+def open_image(file: IO[bytes]) -> Image.Image:
+    """Never by its name: Pillow would map a raw TIFF into memory, and scramble a rotated one."""
+    try:
+        return Image.open(file)
+    except Image.DecompressionBombError:
+        raise DetcError(f"it has over {MAX_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        file.seek(0)
+        raise DetcError(_why_not(file.read(12))) from None
+
+
+def _why_not(head: bytes) -> str:
+    if head[4:8] == b"ftyp" and head[8:] in _HEIC_BRANDS:
+        return "it is HEIC, which Pillow cannot decode: convert it to JPEG or PNG"
+    if head[4:8] == b"ftyp":
+        return "it is a video, or an AVIF that this Pillow cannot decode"
+    if head.startswith(_TIFF):
+        return (
+            "it is a TIFF that Pillow cannot decode, such as one with several bands of floats: "
+            "save it with 8 or 16 bits, or as a .npy array"
+        )
+    return "it is not a picture"
+
+
+def count_pages(image: Image.Image) -> int:
+    """A camera's MPO is one photo, with previews behind it."""
+    return 1 if image.format in ("MPO", "PSD") else getattr(image, "n_frames", 1)
+
+
+def to_array(image: Image.Image, channels: int) -> NDArray[Any]:
+    """Upright, and [H,W,C]. It is uint8, uint16 that may use all its bits, or float32."""
+    if image.width * image.height > MAX_PIXELS:
+        raise DetcError(f"it has over {MAX_PIXELS:,} pixels")
+    if channels not in _MODES:
+        raise DetcError(f"the model wants {channels} channels: give an array or a .npy file")
+    tags = dict(getattr(image, "tag_v2", {}))
+    # Older Pillows open a 16-bit PNG as 32-bit integers, as all do a PGM.
+    is_deep = image.mode.startswith("I;16") or (
+        image.mode == "I" and image.format in ("PNG", "PPM")
+    )
+    if image.getexif().get(_TAGS.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image) or image
+    if image.mode == "F" or image.mode.startswith("I"):  # Pillow would clip these at 255
+        grey = _deep_grey(np.asarray(image), tags) if is_deep else _float_grey(np.asarray(image))
+        white = np.full_like(grey, 65535 if grey.dtype == np.uint16 else 1)
+        if tags.get(_TAGS.PhotometricInterpretation) == _WHITE_IS_ZERO:
+            grey = white - grey
+        return np.stack([grey, grey, grey, white][:channels], axis=2)
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    return np.asarray(image if image.mode == _MODES[channels] else image.convert(_MODES[channels]))
+
+
+def _deep_grey(values: NDArray[Any], tags: dict[int, Any]) -> NDArray[Any]:
+    (bits,) = tags.get(_TAGS.BitsPerSample, (16,))
+    if bits >= 16:
+        return values.astype(np.uint16)
+    return np.asarray(values / (2**bits - 1), np.float32)
+
+
+def _float_grey(values: NDArray[Any]) -> NDArray[Any]:
+    if values.min() < 0 or values.max() > 1:
+        raise DetcError("its 32-bit values have no known white: scale them, and give an array")
+    return values.astype(np.float32)

@@ -1,0 +1,177 @@
+"""Runs a picture in tiles at its full resolution, and merges what they found.
+
+Two tiles see the same part of an object where they overlap. So two detections are one object if
+their boxes agree there, however much of it each tile cut off.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detc.runtime.detections import Detections
+from detc.runtime.inputs import Fitted, fit_picture, padded
+from detc.runtime.masks import resample
+from detc.runtime.metadata import InputFormat, Region
+from detc.runtime.pictures import Pixels
+
+Array = NDArray[Any]
+
+_AGREEMENT, _CONTAINED = 0.5, 0.7
+# A box that ends within this share of a tile's side from its edge may go on past it.
+_EDGE, _FEWEST_EDGE_PIXELS = 0.01, 3
+_CELLS_FOR_PASTED_MASKS = 112
+
+
+@dataclass(frozen=True)
+class _Tile:
+    box: Array
+    """x1, y1, x2, y2 in the picture, as are those of its detections."""
+    found: Detections
+    cut: Array
+    """For each detection, whether it reaches an edge that the picture does not have."""
+
+
+_Piece = tuple[int, int]
+"""A tile's number, and a row of its detections."""
+
+
+def detect_in_tiles(
+    pixels: Pixels,
+    frame: InputFormat,
+    overlap: float,
+    detect: Callable[[list[Fitted]], list[Detections]],
+) -> Detections:
+    size, tiles = pixels.shape[:2], []
+    boxes = _tile_boxes(size, frame, overlap)
+    while batch := list(itertools.islice(boxes, frame.batch)):
+        parts = [pixels[top:bottom, left:right] for left, top, right, bottom in batch]
+        results = detect([_as_input(part, frame) for part in parts])
+        tiles += [_placed(found, box, size) for found, box in zip(results, batch, strict=True)]
+    objects = [_merged(tiles, pieces) for pieces in _objects(tiles)]
+    return _together(objects, tiles)
+
+
+def _tile_boxes(size: tuple[int, ...], frame: InputFormat, overlap: float) -> Iterator[Array]:
+    def spans(length: int, side: int) -> list[tuple[int, int]]:
+        """The last is moved back, to end at the edge."""
+        last, step = max(length - side, 0), max(side - int(side * overlap), 1)
+        return [(start, min(start + side, length)) for start in (*range(0, last, step), last)]
+
+    rows, columns = spans(size[0], frame.height), spans(size[1], frame.width)
+    return (np.array([x[0], y[0], x[1], y[1]]) for y in rows for x in columns)
+
+
+def _as_input(part: Pixels, frame: InputFormat) -> Fitted:
+    size = (part.shape[0], part.shape[1])
+    return replace(fit_picture(padded(part, frame), frame, None), original=size, content=size)
+
+
+def _placed(found: Detections, box: Array, size: tuple[int, ...]) -> _Tile:
+    masks = found.masks
+    if masks is not None and found._paste_in is None:  # N whole pictures would not fit in memory
+        whole, cells = box - np.tile(box[:2], 2), _CELLS_FOR_PASTED_MASKS
+        each = [resample(m, whole, own, cells) for m, own in zip(masks, found.boxes, strict=True)]
+        masks = np.array(each, masks.dtype).reshape(-1, cells, cells)
+    boxes, keypoints = found.boxes + np.tile(box[:2], 2).astype(np.float32), found.keypoints
+    if keypoints is not None:
+        keypoints = keypoints + np.array([*box[:2], 0], np.float32)
+    margin = np.tile(np.maximum(_EDGE * (box[2:] - box[:2]), _FEWEST_EDGE_PIXELS), 2)
+    is_inner = box != [0, 0, size[1], size[0]]
+    cut = (((boxes - box) * [1, 1, -1, -1] < margin) & is_inner).any(axis=1)
+    whole_picture = Region(top=0, left=0, height=size[0], width=size[1])
+    moved = replace(
+        found,
+        boxes=boxes,
+        masks=masks,
+        keypoints=keypoints,
+        _size=(size[0], size[1]),
+        _paste_in=whole_picture,
+    )
+    return _Tile(box, moved, cut)
+
+
+def _objects(tiles: list[_Tile]) -> list[list[_Piece]]:
+    """The surest links go first. Two of one tile are two objects, since its own NMS kept both."""
+    every = [(number, row) for number, tile in enumerate(tiles) for row in range(len(tile.found))]
+    objects = {piece: [piece] for piece in every}
+    for _, first, second in sorted(_links(tiles), reverse=True):
+        one, other = objects[first], objects[second]
+        if {number for number, _ in one}.isdisjoint(number for number, _ in other):
+            one += other
+            objects |= dict.fromkeys(other, one)
+    return [pieces for piece, pieces in objects.items() if pieces[0] == piece]
+
+
+def _links(tiles: list[_Tile]) -> Iterator[tuple[float, _Piece, _Piece]]:
+    occupied = np.array([number for number, tile in enumerate(tiles) if len(tile.found)], int)
+    boxes = np.array([tiles[number].box for number in occupied])
+    for index, number in enumerate(occupied.tolist()):
+        shared = _intersection(boxes[index], boxes[index + 1 :])
+        for other in occupied[index + 1 :][(shared[:, 2:] >= shared[:, :2]).all(axis=1)].tolist():
+            sureness = _sureness(tiles[number], tiles[other])
+            for row, column in np.argwhere(sureness).tolist():
+                yield sureness[row, column], (number, row), (other, column)
+
+
+def _sureness(one: _Tile, other: _Tile) -> Array:
+    """[N,M]: how surely two detections are one object, or 0."""
+    # Grown a little, so that tiles that only touch share a strip too.
+    growth = np.array([-1, -1, 1, 1]) * _FEWEST_EDGE_PIXELS
+    shared = _intersection(one.box, other.box) + growth
+    first, second = (one.found.boxes + growth)[:, None], (other.found.boxes + growth)[None]
+    seen = _intersection(first, shared), _intersection(second, shared)
+    common = _area(_intersection(*seen))
+    agreement = common / np.maximum(_area(seen[0]) + _area(seen[1]) - common, 1e-9)
+    is_alike = one.found.labels[:, None] == other.found.labels
+    # A piece of an object is easily taken for another class, and its box is less sure.
+    is_piece = np.where(_area(first) < _area(second), one.cut[:, None], other.cut)
+    is_contained = common > _CONTAINED * np.minimum(_area(first), _area(second))
+    is_same = (agreement >= _AGREEMENT) & (is_alike | one.cut[:, None] | other.cut)
+    return np.where(is_same | (is_piece & is_contained & is_alike), agreement + 0.25 * is_alike, 0)
+
+
+def _intersection(first: Array, second: Array) -> Array:
+    low, high = np.maximum(first, second)[..., :2], np.minimum(first, second)[..., 2:]
+    return np.concatenate([low, high], axis=-1)
+
+
+def _area(boxes: Array) -> Array:
+    return np.asarray((boxes[..., 2:] - boxes[..., :2]).clip(min=0).prod(axis=-1))
+
+
+def _merged(tiles: list[_Tile], pieces: list[_Piece]) -> Detections:
+    """The best view of the whole object. If no tile had one, the pieces are joined."""
+    views = [tiles[number].found[row] for number, row in pieces]
+    if whole := [v for v, (n, row) in zip(views, pieces, strict=True) if not tiles[n].cut[row]]:
+        return max(whole, key=lambda view: view.scores[0])
+    boxes = np.concatenate([view.boxes for view in views])
+    box, largest = np.r_[boxes.min(axis=0)[:2], boxes.max(axis=0)[2:]], views[_area(boxes).argmax()]
+    joined = replace(largest, boxes=box[None], scores=np.max([v.scores for v in views], axis=0))
+    if (masks := largest.masks) is not None:
+        own = _stacked(views, "masks")
+        each = [resample(m, at, box, masks.shape[-1]) for m, at in zip(own, boxes, strict=True)]
+        joined = replace(joined, masks=np.max(each, axis=0)[None])
+    if largest.keypoints is not None:
+        points, scores = _stacked(views, "keypoints"), _stacked(views, "keypoint_scores")
+        surest = points[scores.argmax(axis=0), np.arange(scores.shape[1])]
+        joined = replace(joined, keypoints=surest[None], keypoint_scores=scores.max(axis=0)[None])
+    return joined
+
+
+def _stacked(views: list[Detections], name: str) -> Any:
+    return np.concatenate([getattr(view, name) for view in views])
+
+
+def _together(objects: list[Detections], tiles: list[_Tile]) -> Detections:
+    nothing = tiles[0].found[:0]
+    ranked = [nothing, *sorted(objects, key=lambda found: -found.scores[0])]
+    return replace(
+        nothing,
+        **{name: _stacked(ranked, name) for name in nothing._arrays()},
+        names=[name for found in ranked for name in found.names],
+        limits_hit=int(np.bitwise_or.reduce([tile.found.limits_hit for tile in tiles])),
+    )

@@ -1,0 +1,140 @@
+import threading
+import tracemalloc
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from trackers import ByteTrackTracker
+
+from detc.runtime import DetcError, Detector, folders
+from detc.runtime.folders import Work
+from detc.runtime.session import Session
+from detc.runtime.video import read_frames
+from support.cases import DEMO_PICTURES, demo, shared
+from support.commands import detc
+from support.pictures import picture
+from support.videos import write_video
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
+
+FEW = np.array(Image.open(DEMO_PICTURES / "few.jpg"))
+
+
+def drifting(count):
+    return [np.roll(FEW, number, axis=1) for number in range(count)]
+
+
+def test_each_frame_has_a_record_and_is_drawn():
+    write_video("clip.mp4", drifting(5))
+    ran = detc("run", demo("input.batch=3").path, "clip.mp4", "--json", "--draw", "out")
+    assert [(r["frame"], r["seconds"], len(r["detections"])) for r in ran.json] == [
+        (number, number / 10, 5) for number in range(5)
+    ]
+    assert "frame 1 of 5" in ran.err
+    with av.open("out/clip.mp4") as drawn:
+        codec = drawn.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
+        frames = list(drawn.decode(video=0))
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(5) / 10)
+    assert 0.02 < (abs(frames[0].to_ndarray(format="rgb24") - FEW.astype(int)) > 40).mean() < 0.5
+
+
+def test_odd_sides_can_be_drawn():
+    write_video("clip.mkv", [picture(0)] * 2, codec="ffv1")
+    detc("run", shared("ssd").path, "clip.mkv", "--draw", "out")
+    assert [frame.pixels.shape for frame in read_frames(Path("out/clip.mp4"), 3)] == [
+        (76, 100, 3)
+    ] * 2
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_the_files_rotation_is_applied(turns):
+    """The header says how far to turn each frame anticlockwise, as players do."""
+    write_video("phone.mov", [np.rot90(FEW, -turns)], rotation=90 * turns)
+    (frame,) = read_frames(Path("phone.mov"), 3)
+    assert abs(frame.pixels - FEW.astype(int)).mean() < 4
+
+
+def cut_short(data):
+    return data[: len(data) * 2 // 3]
+
+
+def scratched(data):
+    middle = len(data) * 2 // 3
+    return data[:middle] + bytes(range(256)) * 40 + data[middle + 10240 :]
+
+
+@pytest.mark.parametrize("damage", [cut_short, scratched])
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv"])
+def test_a_damaged_file_keeps_the_frames_before(name, damage):
+    frames = [picture(seed, 76, 100) for seed in range(30)]
+    path = write_video(Path(name), frames, options={"movflags": "faststart"}, g="5", bf="0")
+    path.write_bytes(damage(path.read_bytes()))
+    ran = detc("run", shared("ssd").path, name, "--json", "--draw", "out", status=2)
+    *good, last = ran.json
+    assert 15 <= len(good) < 25 and all(record["detections"] for record in good)
+    assert f"damaged after frame {len(good) - 1}, at {good[-1]['seconds']:.2f} s" in last["error"]
+    assert len(list(read_frames(Path("out/clip.mp4"), 3))) == len(good)
+
+
+def test_a_file_that_is_no_video(here):
+    (here / "clip.mp4").write_text("no")
+    assert "cannot read clip.mp4" in detc("run", demo().path, "clip.mp4", status=2).err
+    with pytest.raises(DetcError, match="cannot read"):
+        next(demo().detector.stream("clip.mp4"))
+
+
+def test_decoding_goes_on_while_the_model_runs(monkeypatch):
+    second_is_decoded = threading.Event()
+
+    def watched(*arguments):
+        for frame in read_frames(*arguments):
+            assert threading.current_thread() is not threading.main_thread()
+            yield frame
+            second_is_decoded.set()
+
+    monkeypatch.setattr(folders, "read_frames", watched)
+    outcomes = Work(Session(demo().stored), "letterbox")([write_video(Path("a.mp4"), drifting(9))])
+    assert next(outcomes).frame == 0 and second_is_decoded.wait(10)
+    assert len(list(outcomes)) == 8
+
+
+def test_stream_follows_a_camera():
+    taken = []
+
+    def camera():
+        while True:
+            taken.append(FEW)
+            yield FEW
+
+    stream = demo().detector.stream(camera())
+    assert [(len(next(stream)), len(taken)) for _ in range(2)] == [(5, 1), (5, 2)]
+
+
+def test_memory_does_not_grow_with_the_frames():
+    work = Work(Session(shared("ssd", "postprocess.limit=3").stored), "stretch")
+
+    def peak(count):
+        path = write_video(Path(f"{count}.mp4"), [picture(0, 76, 100)] * count)
+        tracemalloc.start()
+        try:
+            assert sum(len(outcome.detections) for outcome in work([path])) == 3 * count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)
+    assert peak(400) < 1.5 * peak(20)
+
+
+def test_supervisions_tracker_follows_each_part():
+    tracker, tracks = ByteTrackTracker(), []
+    for found in Detector(demo().path).stream(write_video("clip.mp4", drifting(5))):
+        converted = found.to_supervision()
+        tracks.append(tracker.update(converted))
+    assert converted.mask.shape == (5, 300, 400) and list(converted["class_name"]) == found.names
+    before, after = (dict(zip(t.tracker_id, t["class_name"], strict=True)) for t in tracks[-2:])
+    assert before == after and len(after) == 5 and -1 not in after
+    assert len(found[:0].to_supervision()) == 0
