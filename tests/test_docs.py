@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 import ray
 import torch
@@ -18,6 +19,7 @@ from support.cases import DEMO_PICTURES, ROOT, demo
 from support.commands import detc
 from support.labels import write_dataset
 from support.pictures import picture
+from support.videos import write_video
 from support.yolos import exported
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,9 +45,14 @@ def prepare(page, folder):
         (folder / "photos").mkdir()
         Image.fromarray(picture(0, 72, 128)).save("photos/noise.png")
         shutil.copy(DEMO_PICTURES / "few.jpg", "photos")
-    if page.stem == "verification":
+    if page.stem == "deployment":
+        few = Image.open(DEMO_PICTURES / "few.jpg")
+        write_video("clip.mp4", [np.array(few)] * 2)
+        few.resize((700, 500)).save("large.png")
+    if page.stem in ("deployment", "verification"):
         (folder / "scenes").mkdir()
         write_dataset(folder / "scenes", count=1)
+    if page.stem == "verification":
         detc("run", "demo.onnx", "scenes", "--coco", "saved.json")
         saved = (folder / "saved.json").read_text().replace('"scene 0.png"', "100")
         (folder / "saved.json").write_text(saved.replace('"category_id": ', '"category_id": 1'))

@@ -140,7 +140,6 @@ def drawings(folder: Path, names: Names) -> Iterator[Sink]:
     ]
     if linked := set(map(files.real, names)) & set(map(files.real, targets)):
         raise DetcError(f"{min(linked)} is one of the pictures: draw into another folder")
-    files.require_writable(targets[0])
     writers: list[Callable[..., None]] = []
 
     def save(outcome: Outcome) -> None:

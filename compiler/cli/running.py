@@ -119,6 +119,8 @@ class _Files:
             raise DetcError(f"`--coco` and `--csv` both name {self.csv}")
         for path in filter(None, (self.coco, self.csv)):
             files.require_writable(path, [*inputs, self.annotations])
+        for folder in filter(None, (self.draw, self.yolo)):
+            files.require_writable(folder / "any file")
 
     def open(
         self, stack: ExitStack, names: results.Names, model: Metadata, *, recursive: bool

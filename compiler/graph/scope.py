@@ -1,11 +1,17 @@
 """The graph that constants go to: a model's main one, or the body of a function."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import onnx_ir as ir
 from numpy.typing import NDArray
+
+_SAMPLED = 1024
+
+
+def _holds(value: ir.Value, array: NDArray[Any]) -> bool:
+    """By their bytes, which tell 0 from -0 and match NaN with itself."""
+    return value.const_value is not None and value.const_value.tobytes() == array.tobytes()
 
 
 class Scope:
@@ -13,16 +19,19 @@ class Scope:
         self.graph = graph
         self.subgraphs: list[ir.Graph] = []
         self._numbers = numbers
-        self._constants: dict[object, ir.Value] = {}
+        self._constants: dict[object, list[ir.Value]] = {}
 
     def constant(self, array: NDArray[Any]) -> ir.Value:
         """Equal arrays share one initializer."""
-        key = (array.dtype, array.shape, hashlib.sha256(array.data).digest())
-        if key not in self._constants:
+        # Hashing all of a model's weights would take longer than the rest of building it.
+        sample = array.reshape(-1)[:: max(1, array.size // _SAMPLED)].tobytes()
+        alike = self._constants.setdefault((array.dtype, array.shape, sample), [])
+        value = next((known for known in alike if _holds(known, array)), None)
+        if value is None:
             name = f"constant_{next(self._numbers)}"
             tensor = ir.tensor(array, name=name)
-            self._constants[key] = ir.val(name, tensor.dtype, array.shape, const_value=tensor)
-        if not (value := self._constants[key]).is_initializer():  # new, or once removed as unused
+            alike.append(value := ir.val(name, tensor.dtype, array.shape, const_value=tensor))
+        if not value.is_initializer():  # new, or once removed as unused
             self.graph.register_initializer(value)
         return value
 

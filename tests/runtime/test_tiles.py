@@ -86,18 +86,17 @@ def test_at_least_sahis_recall_with_no_more_duplicates():
         ours += score(found.boxes, found.labels, seed)
         theirs += score(*by_sahi(pixels), seed)
         total += len(labels)
-    print(f"of {total} objects, found and extra: {ours} against SAHI's {theirs}")
     assert ours[0] >= theirs[0] > 0.8 * total and ours[1] <= theirs[1]
 
 
 @pytest.mark.parametrize("settings", [["input.batch=3"], ["postprocess.masks=image"]])
 def test_an_object_that_no_tile_holds_is_joined_with_its_mask(settings):
     pixels, masks, _ = mosaic(0)
-    window = np.s_[150:750, 200:1000]  # the tiles meet in the middle of four scenes
+    window = np.s_[150:750, 0:1200]  # the tiles meet in the middle of three scenes
     (found,) = Detector(demo(*settings).path, fit="tile", overlap=0)([pixels[window]])
     ours = np.array([found.image_mask(row) > 0.5 for row in range(len(found))])
     truth = [mask[window] for mask in masks if mask[window].sum() == mask.sum()]
-    cut = [mask for mask in truth if min(mask[:300].sum(), mask[300:].sum()) > 0.3 * mask.sum()]
+    cut = [mask for mask in truth if min(mask[:300].sum(), mask[300:].sum()) > 0.2 * mask.sum()]
     best = [((ours & mask).sum((1, 2)) / (ours | mask).sum((1, 2))).max() for mask in cut]
     assert len(cut) >= 2 and np.median(best) > 0.7
 

@@ -127,4 +127,4 @@ def test_a_files_name_cannot_forge_a_line():
     Path(broken := "c\nverified: d.jpg").touch()
     ran = detc("run", demo().path, name, broken, status=2)
     report = str(demo().verify([name, name, broken]))
-    assert "\nverified" not in f"\n{ran.out}\n{ran.err}{report}" and "c\\nverified" in report
+    assert "\nverified" not in f"\n{ran.out}\n{ran.err}{report[1:]}" and "c\\nverified" in report

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from detc.compiler.graph import Ops
+from detc.compiler.graph.builder import empty_model
 from detc.compiler.graph.errors import BuildError
+from detc.compiler.targets.target import Choices
 from support.graphs import build, evaluate, floats
 
 X = floats(np.random.default_rng(0).normal(0, 3, (2, 3, 4, 4)))
@@ -22,3 +25,11 @@ def test_small_constants_survive():
 def test_a_bad_node_is_refused_as_it_is_made(use, error, words):
     with pytest.raises(error, match=words):
         build(use, X)
+
+
+def test_constants_are_shared_only_if_they_are_equal_throughout():
+    op, large = Ops(empty_model(), Choices()), np.zeros(10_000, np.float32)
+    nearly = large.copy()
+    nearly[1] = -0.0
+    assert op.constant(large).inner is op.constant(large.copy()).inner
+    assert op.constant(large).inner is not op.constant(nearly).inner
