@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import pickle
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,16 +18,43 @@ from detc.runtime.progress import announce
 
 # What an actor takes at once, and so what is done again if it dies.
 _BATCHES_PER_TASK = 8
+_MOST_DEATHS = 2
 _ON_GPU = ("cuda", "tensorrt", "tensorrt_rtx")
 
 
+class _Attempts:
+    """Outlives the workers, and counts what they began and never finished."""
+
+    def __init__(self) -> None:
+        self._begun: Counter[object] = Counter()
+
+    def begin(self, key: object) -> int:
+        self._begun[key] += 1
+        return self._begun[key]
+
+    def finish(self, key: object) -> None:
+        del self._begun[key]
+
+
 class _Actor:
-    def __init__(self, reference: bytes) -> None:
-        self._work: Work = require("ray").get(pickle.loads(reference))
+    def __init__(self, reference: bytes, attempts: Any) -> None:
+        self._ray, self._attempts = require("ray"), attempts
+        self._work: Work = self._ray.get(pickle.loads(reference))
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        paths = [Path(os.fsdecode(path)) for path in batch["path"]]
-        return {"outcome": [pickle.dumps(own) for own in self._work.by_file(paths)]}
+        paths = tuple(Path(os.fsdecode(path)) for path in batch["path"])
+        is_again = self._ray.get(self._attempts.begin.remote(paths)) > 1
+        outcomes = list(map(self._alone, paths)) if is_again else self._work.by_file(paths)
+        self._attempts.finish.remote(paths)
+        return {"outcome": list(map(pickle.dumps, outcomes))}
+
+    def _alone(self, path: Path) -> list[Outcome]:
+        """After a worker has died, so that the picture that killed it can be told from the rest."""
+        if self._ray.get(self._attempts.begin.remote(path)) > _MOST_DEATHS:
+            return [Outcome(path, "it kills each worker that tries it, perhaps for lack of memory")]
+        outcomes = list(self._work([path]))
+        self._ray.get(self._attempts.finish.remote(path))
+        return outcomes
 
 
 def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[Outcome]:
@@ -39,11 +67,12 @@ def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[O
         if not (available := int(ray.cluster_resources().get(resource, 0))):
             raise DetcError(f"the Ray cluster has no {resource} to run the model on")
         items = [{"path": os.fsencode(path.absolute())} for path in paths]
+        attempts = ray.remote(num_cpus=0)(_Attempts).remote()
         results = ray.data.from_items(items, override_num_blocks=tasks).map_batches(
             _Actor,
             # Pickling the reference pins the model, for any actor that has to start again.
-            fn_constructor_args=(ray.cloudpickle.dumps(ray.put(work)),),
-            batch_size=None,
+            fn_constructor_args=(ray.cloudpickle.dumps(ray.put(work)), attempts),
+            batch_size=size,
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(available, tasks)),
             **{f"num_{resource.lower()}s": 1},
         )

@@ -1,10 +1,14 @@
 """A picture file's bytes to an array, exactly as its author meant them."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from detc.runtime.errors import DetcError
 
@@ -13,6 +17,7 @@ MAX_PIXELS = 150_000_000
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TAGS = ExifTags.Base
 _WHITE_IS_ZERO = 0
+_REDUCED, _MASK = 1, 4
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 
@@ -41,9 +46,26 @@ def _why_not(head: bytes) -> str:
     return "it is not a picture"
 
 
-def count_pages(image: Image.Image) -> int:
-    """A camera's MPO is one photo, with previews behind it."""
-    return 1 if image.format in ("MPO", "PSD") else getattr(image, "n_frames", 1)
+def pages_of(image: Image.Image) -> Sequence[int]:
+    """The frames that are pictures of their own, and no preview, overview or mask of another."""
+    if image.format in ("MPO", "PSD"):
+        return [image.tell()]
+    frames = range(getattr(image, "n_frames", 1))
+    if not isinstance(image, TiffImageFile):
+        return frames
+    pages = []
+    for frame in frames:
+        with suppress(SyntaxError):  # how Pillow refuses a mask's format
+            image.seek(frame)
+        if not image.tag_v2.get(_TAGS.NewSubfileType, 0) & (_REDUCED | _MASK):
+            pages.append(frame)
+    return pages or [0]
+
+
+def has_deep_colour(image: Image.Image) -> bool:
+    """Of 16 bits a sample, whose upper 8 Pillow keeps. Ask before decoding."""
+    layouts = (str(tile[3]) for tile in getattr(image, "tile", ()))
+    return image.mode in ("RGB", "RGBA") and any(re.search(";16[BLN]", text) for text in layouts)
 
 
 def to_array(image: Image.Image, channels: int) -> NDArray[Any]:

@@ -1,6 +1,5 @@
 """Pictures in, detections out."""
 
-import itertools
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,7 @@ from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.files import PathLike
 from detc.runtime.finder import OVERLAP, Finder
 from detc.runtime.finding import is_video
-from detc.runtime.inputs import Fit, checked_fit
+from detc.runtime.inputs import Fit, Fitted, checked_fit
 from detc.runtime.pictures import Picture, Pixels, TorchTensor, load_picture
 from detc.runtime.session import Session
 from detc.runtime.stored import read_model
@@ -71,7 +70,7 @@ class Detector:
         """Yields as it goes, never more than a batch ahead. It also takes a video's path."""
         finder = self._finder if fit is None else replace(self._finder, fit=checked_fit(fit))
         fitted, told = map(finder.prepare, self._loaded(pictures)), {0}
-        while batch := list(itertools.islice(fitted, finder.pictures_at_once)):
+        for batch in _batches(fitted, finder.pictures_at_once):
             for found in finder(batch):
                 if found.limits_hit not in told:
                     told.add(found.limits_hit)
@@ -95,6 +94,23 @@ class Detector:
             self._color = "rgb"
             warnings.warn(_WHICH_COLOR, DetcWarning, stacklevel=4)
         return pixels[..., [2, 1, 0, *range(3, frame.channels)]] if self._color == "bgr" else pixels
+
+
+def _batches(pictures: Iterator[Fitted], size: int) -> Iterator[list[Fitted]]:
+    """The pictures before a bad one still run."""
+    batch = []
+    try:
+        for picture in pictures:
+            batch.append(picture)
+            if len(batch) == size:
+                yield batch
+                batch = []
+    except DetcError:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
 
 
 def _several(pictures: Any) -> Iterable[Picture]:

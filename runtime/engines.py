@@ -73,6 +73,8 @@ def build_engine(
     config = builder.create_builder_config()
     if not tf32:
         config.clear_flag(trt.BuilderFlag.TF32)
+    if hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # TensorRT-RTX, to allow a CUDA graph
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
     if precision != "fp32" and not typed:
         _obey_types(trt, network, config, precision)
     logger.errors.clear()
@@ -89,10 +91,18 @@ def _obey_types(trt: Any, network: Any, config: Any, precision: str) -> None:
         return
     config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
     for layer in network:
-        result = layer.get_output(0)
-        if result.dtype == trt.float32 and not result.is_shape_tensor:
+        inputs = [layer.get_input(index) for index in range(layer.num_inputs)]
+        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
+        # A comparison or a cast gives no float, but must not round the one that it reads.
+        if any(_is_fp32(trt, tensor) for tensor in (*inputs, *outputs)):
             layer.precision = trt.float32
-            layer.set_output_type(0, trt.float32)
+        for index, result in enumerate(outputs):
+            if _is_fp32(trt, result):
+                layer.set_output_type(index, trt.float32)
+
+
+def _is_fp32(trt: Any, tensor: Any) -> bool:
+    return tensor is not None and tensor.dtype == trt.float32 and not tensor.is_shape_tensor
 
 
 def _describe(error: Any) -> str:

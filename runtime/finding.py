@@ -31,6 +31,8 @@ class Listing:
     def omissions(self) -> str | None:
         kinds = [f"{count} {suffix or 'other'}" for suffix, count in self.left_out.most_common()]
         parts = [f"other files ({', '.join(kinds)})"] if kinds else []
+        if VIDEOS & set(self.left_out):
+            parts[0] += ", whose videos only `detc run` reads, after `pip install av`"
         if self.subfolders:
             parts.append(f"{self.subfolders} subfolder{'s' if self.subfolders > 1 else ''}")
         return f"left out {' and '.join(parts)}" if parts else None

@@ -82,7 +82,7 @@ def count_pages(path: Path) -> int:
     """1 for a file that cannot be read, which loading will then report."""
     try:
         with path.open("rb") as file:
-            return decoding.count_pages(decoding.open_image(file))
+            return len(decoding.pages_of(decoding.open_image(file)))
     except Exception:
         return 1
 
@@ -99,10 +99,23 @@ def _from_file(file: IO[bytes], channels: int, warn: Warn, page: int | None) -> 
     if is_array:
         return np.lib.format.read_array(file, allow_pickle=False)
     image = decoding.open_image(file)
-    if page is None and (pages := decoding.count_pages(image)) > 1:
-        warn(f"the file has {pages} pages, and only the first is read")
-    image.seek(page or image.tell())
-    return decoding.to_array(image, channels)
+    pages = decoding.pages_of(image)
+    if page is None and len(pages) > 1:
+        warn(f"the file has {len(pages)} pages, and only the first is read")
+    image.seek(pages[page or 0])
+    is_cut_to_8_bits = decoding.has_deep_colour(image)
+    array = decoding.to_array(image, channels)
+    if is_cut_to_8_bits:
+        _warn_if_dark(int(np.atleast_3d(array)[..., :3].max()) << 8, warn)
+    return array
+
+
+def _warn_if_dark(highest: int, warn: Warn) -> None:
+    if highest and (bits := next((n for n in _SENSOR_BITS if highest < 1 << n), None)):
+        warn(
+            f"this 16-bit picture is nearly black. If it holds {bits}-bit data, multiply it by "
+            f"{1 << (16 - bits)}, since white is 65535"
+        )
 
 
 def _channels_last(tensor: TorchTensor, channels: int) -> NDArray[Any]:
@@ -122,11 +135,7 @@ def _from_array(array: NDArray[Any], channels: int, warn: Warn) -> Pixels:
         return pixels
     highest = pixels[..., :3].max() if pixels.dtype.kind in "uf" else 0
     if pixels.dtype == np.uint16:
-        if highest and (bits := next((n for n in _SENSOR_BITS if highest < 1 << n), None)):
-            warn(
-                f"this 16-bit picture is nearly black. If it holds {bits}-bit data, multiply it by "
-                f"{1 << (16 - bits)}, since white is 65535"
-            )
+        _warn_if_dark(highest, warn)
         return pixels.astype(np.float32) / 65535
     if pixels.dtype.kind != "f":
         raise DetcError(f"a picture is uint8, uint16, or float with white at 1, not {pixels.dtype}")

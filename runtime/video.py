@@ -1,5 +1,6 @@
 """Reads and writes video files, through PyAV."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -76,15 +77,27 @@ def _until_damaged(container: Any, stream: Any) -> Iterator[Any]:
 def _require_whole(container: Any, last: Frame | None) -> None:
     if last is None:
         raise DetcError("it has no frame")
-    stream = container.streams.video[0]
-    if stream.duration:
-        length = float(stream.duration * stream.time_base)
-    else:  # the whole file's length may be that of its sound
-        length = (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0
+    length = _stated_length(container)
     step = last.seconds / max(last.number, 1)
     is_short = last.seconds + max(_LATE_SECONDS, _LATE_FRAMES * step) < length
     if is_short and last.number + 1 != last.total:
         raise DetcError(f"it should last {length:.2f} s")
+
+
+def _stated_length(container: Any) -> float:
+    """Of the video alone, in seconds: the sound may last longer. 0 if the file does not say."""
+    stream = container.streams.video[0]
+    if stream.duration:
+        return float(stream.duration * stream.time_base)
+    whole_file = (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0
+    if "matroska" not in container.format.name:
+        return whole_file
+    # Matroska gives the time of the end, and for each track in a tag.
+    end = whole_file
+    if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+        hours, minutes, seconds = map(float, clock.groups())
+        end = hours * 3600 + minutes * 60 + seconds
+    return end - float((stream.start_time or 0) * stream.time_base)
 
 
 @contextmanager

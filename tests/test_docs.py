@@ -64,7 +64,7 @@ def test_examples(page, folder, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")
     prepare(page, folder)
     for kind, text in BLOCK.findall(page.read_text()):
-        assert kind in ("det", "python", "sh", "sh gpu", "text")
+        assert kind in ("det", "python", "sh", "sh gpu", "text", "cpp", "html")
         if kind == "det":
             (folder / "example.det").write_text(text)
             assert detc("check", "example.det").err == ""

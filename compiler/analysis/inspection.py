@@ -1,13 +1,17 @@
 """What is in an ONNX file, whoever made it, and what a target would refuse."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from math import prod
 from typing import Any
 
 import onnx
 import onnx_ir as ir
+from onnx_ir.passes import common
+from onnxscript import optimizer
 
+from detc.compiler.common.quiet import quiet
 from detc.compiler.graph.marks import step_of
 from detc.compiler.targets.catalog import release
 from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
@@ -15,6 +19,7 @@ from detc.runtime import metadata
 from detc.runtime.stored import entry, metadata_of
 
 _NODES_SHOWN = 3
+_FOLDING_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ class Inspection:
             weights, largest = cost.weight_bytes / 1e6, cost.largest_tensor_bytes / 1e6
             yield f"{step:26}{cost.nodes:6}{weights:10.1f} MB{largest:14.1f} MB"
         yield f"\nopset {self.opset}, {'not static:' if self.dynamic else 'static'}"
-        yield from (f"  {found.reason} ({len(found.nodes)}x)" for found in self.dynamic)
+        yield from describe(self.dynamic)
         yield f"{self.target} would refuse it:" if self.blockers else f"legal for {self.target}"
         yield from describe(self.blockers)
 
@@ -94,8 +99,8 @@ def inspect(
         outputs=list(map(_port, model.graph.outputs)),
         spec=own.spec if own else None,
         steps=_costs(model) if own else {},
-        dynamic=check(model, static_rules(loops=against.choices.loops)),
-        target=str(against),
+        dynamic=check(model if own else _folded(proto), static_rules(loops=against.choices.loops)),
+        target=f"{against.target} {version}" if version else str(against),
         blockers=check_target(model, against),
     )
 
@@ -106,6 +111,25 @@ def _with_shapes(proto: onnx.ModelProto) -> onnx.ModelProto:
         return onnx.shape_inference.infer_shapes(proto, data_prop=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return proto
+
+
+def _folded(proto: onnx.ModelProto) -> ir.Model:
+    """Exporters compute shapes with nodes, even where the input's is fixed."""
+    model: ir.Model = ir.from_proto(_with_shapes(proto))
+    with suppress(Exception), quiet():  # what cannot be folded is judged as it stands
+        for _ in range(_FOLDING_ROUNDS):
+            changed = optimizer.fold_constants(
+                model, onnx_shape_inference=True, should_fold=_is_shape_work
+            )
+            common.RemoveUnusedNodesPass()(model)
+            if not changed.modified:
+                break
+    return model
+
+
+def _is_shape_work(node: ir.Node) -> bool | None:
+    """None leaves it to the folder, which would keep these."""
+    return True if node.op_type in ("ConstantOfShape", "Expand", "Range") else None
 
 
 def _expose_constants(model: ir.Model) -> None:

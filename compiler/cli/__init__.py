@@ -59,6 +59,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every package
+    gc.set_threshold(50_000)  # importing torch and exporting make millions of lasting objects
     atexit.register(gc.freeze)  # collecting on the way out is a seventh of a `check`
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd tags, and of sizes below our limit
     terminal.open_closed_streams()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +15,7 @@ from detc.compiler.verification.reporting.report import Report
 from detc.runtime import files
 
 if TYPE_CHECKING:
+    from detc.compiler.driver.compiled import Compiled
     from detc.compiler.driver.job import Job
 
 Images = Annotated[
@@ -22,7 +23,7 @@ Images = Annotated[
 ]
 
 
-class FitChoice(StrEnum):
+class FitChoice(str, Enum):
     auto = "auto"
     letterbox = "letterbox"
     stretch = "stretch"
@@ -51,6 +52,10 @@ def compile(
         bool, typer.Option("--verify", help="Then compare it with the original.")
     ] = False,
     images: Images = None,
+    describe: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Also write the metadata, for hosts that need it."),
+    ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
@@ -58,10 +63,14 @@ def compile(
     job = start_job(spec, overrides)
     output = output or Path(f"{spec.stem}.onnx")
     files.require_writable(output, job.files())
+    if describe:
+        files.require_writable(describe, [*job.files(), output])
     dataset = job.dataset(images) if then_verify or images else None
     with showing_progress():
         compiled = job.compile()
         compiled.save(output)
+        if describe:
+            files.write_atomically(describe, _described(compiled))
     if not as_json:
         from detc.compiler.targets.catalog import release
 
@@ -80,6 +89,12 @@ def compile(
         terminal.say(report)
     if report is not None:
         _exit_with(report)
+
+
+def _described(compiled: Compiled) -> bytes:
+    from detc.runtime.stored import metadata_of
+
+    return f"{metadata_of(compiled.proto, 'the model').model_dump_json(indent=2)}\n".encode()
 
 
 def verify(

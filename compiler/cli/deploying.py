@@ -1,6 +1,6 @@
 """The commands that take a compiled model towards a target."""
 
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -59,7 +59,7 @@ def inspect(
         raise typer.Exit(Status.FAILED)
 
 
-class Server(StrEnum):
+class Server(str, Enum):
     triton = "triton"
     deepstream = "deepstream"
 
@@ -68,25 +68,39 @@ def package(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file or an engine.")],
     server: Annotated[Server, typer.Option("--for", help="The server.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder.")],
+    batching: Annotated[
+        bool, typer.Option("--batching", help="Let Triton gather single pictures into the batch.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write the files that a server needs to serve a model."""
     from detc.compiler.packaging import deepstream, triton
     from detc.runtime.stored import read_model
 
-    make = {Server.triton: triton.bundle, Server.deepstream: deepstream.bundle}[server]
-    bundle = make(read_model(model), model.stem)
+    if server is Server.triton:
+        bundle = triton.bundle(read_model(model), model.stem, batching=batching)
+    elif batching:
+        raise DetcError("`--batching` is for Triton")
+    else:
+        bundle = deepstream.bundle(read_model(model))
     contents: dict[files.PathLike, bytes] = {
         output / name: data for name, data in bundle.files.items()
     }
     for path, data in contents.items():
         files.require_writable(path, inputs=[model])
-        if not force and Path(path).exists() and files.read(path) != data:
+        if not force and Path(path).exists() and not _holds(Path(path), data):
             raise DetcError(f"{path} exists and differs: pass `--force` to replace it")
+    for derived, source in bundle.derived.items():
+        if (output / derived).exists() and not _holds(output / source, bundle.files[source]):
+            (output / derived).unlink()
     files.write_together(contents)
     terminal.say(*(f"wrote {path}" for path in contents))
     for note in bundle.notes:
         terminal.complain(f"note: {note}")
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.exists() and files.read(path) == data
 
 
 def bench(

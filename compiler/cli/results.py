@@ -57,7 +57,12 @@ def coco_file(
     def save(outcome: Outcome) -> None:
         if (own := ids.get(outcome.path)) is None:
             return
-        own = own if outcome.frame is None else f"{own}#{outcome.frame}"
+        if categories is None:
+            own = own if outcome.frame is None else f"{own}#{outcome.frame}"
+        elif outcome.frame:  # annotations have one id for a file
+            if outcome.frame == 1:
+                terminal.complain(f"warning: {path} has only the first page of {outcome.path}")
+            return
         for record, row in zip(outcome.coco, outcome.detections, strict=True):
             category = row["label"] if categories is None else categories.get(row["label"])
             if category is None:
@@ -75,12 +80,23 @@ def coco_file(
 
 def annotated_ids(annotations: Annotations, names: Names) -> dict[Path, int | str]:
     images = {path: annotations.find(path) for path in names if not is_video(path)}
-    ids = {path: image.id for path, image in images.items() if image is not None}
+    listed = {path: image for path, image in images.items() if image is not None}
+    # Of several pictures with one name, an entry means the one in its folder.
+    owners = {image.id: path for path, image in listed.items() if image.shares_folder_with(path)}
+    ids = {path: image.id for path, image in listed.items() if owners.get(image.id, path) == path}
     if not ids:
         raise DetcError(f"{annotations.path} lists none of these pictures by `file_name`")
     if unlisted := len(names) - len(ids):
         terminal.complain(f"warning: `--coco` leaves out {unlisted} that {annotations.path} lacks")
     return ids
+
+
+def category_ids(annotations: Annotations, model: Metadata) -> dict[int, int]:
+    known = {category.id for category in annotations.categories}
+    if not {category.name for category in annotations.categories} & set(model.class_names):
+        terminal.complain(f"warning: no category of {annotations.path} has a class's exact name")
+    ids = annotations.category_ids(model.class_names)
+    return {label: category for label, category in ids.items() if category in known}
 
 
 @contextmanager

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib.util
 import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,7 +30,7 @@ _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[\w.\[\]:-]+:[0-9]+")
 _MUCH_SHRUNK = 2
 
 
-class FitChoice(StrEnum):
+class FitChoice(str, Enum):
     auto = "auto"
     letterbox = "letterbox"
     stretch = "stretch"
@@ -150,13 +151,14 @@ class _Files:
             return {p: n.as_posix() if recursive else image_id(p) for p, n in names.items()}, None
         from detc.compiler.verification.data.coco import Annotations
 
-        labels = Annotations(self.annotations)
-        return results.annotated_ids(labels, names), labels.category_ids(model.class_names)
+        labels = Annotations(self.annotations, needs_labels=False)
+        return results.annotated_ids(labels, names), results.category_ids(labels, model)
 
 
 def _find(images: list[Path], wanted: _Files, *, recursive: bool) -> results.Names:
     outputs = filter(None, (wanted.draw, wanted.yolo))
-    suffixes = finding.PICTURES | finding.VIDEOS
+    reads_video = importlib.util.find_spec("av") is not None
+    suffixes = finding.PICTURES | finding.VIDEOS if reads_video else finding.PICTURES
     listing = finding.find_files(images, suffixes, recursive=recursive, outputs=outputs)
     if listing.omissions:
         way_in = ": `--recursive` enters subfolders" if listing.subfolders and not recursive else ""

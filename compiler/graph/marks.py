@@ -1,14 +1,14 @@
 """What nodes and functions tell the passes: the step that each came from, and what it is for."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum
 
 import onnx_ir as ir
 
 _ROLE, _STEP, _KIND = "detc.role", "detc.step", "detc.network"
 
 
-class Role(StrEnum):
+class Role(str, Enum):
     LEARNED = "learned"
     """Part of a network."""
     ON_FEATURES = "on features"
@@ -39,7 +39,7 @@ def step_of(node_name: str | None) -> str | None:
     return step if slash else None
 
 
-class NetworkKind(StrEnum):
+class NetworkKind(str, Enum):
     BACKBONE = "backbone"
     HEAD = "head"
     WHOLE = "whole"

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self, TypeVar
+from typing import TypeVar
+
+from typing_extensions import Self
 
 from detc.compiler.graph import FLOAT, Ops, Value, functions
 from detc.compiler.graph.value import Traced

@@ -4,6 +4,7 @@ import numpy as np
 
 from detc.compiler.common import taps
 from detc.compiler.graph import FLOAT, Ops, Value
+from detc.compiler.graph.errors import BuildError
 from detc.compiler.graph.splicing import splice
 from detc.compiler.lowering.context import Context
 from detc.compiler.lowering.data import EncodedBoxes, Extras, PairList, Pairs, PairTable, ScoredRows
@@ -28,6 +29,10 @@ def predict(op: Ops, context: Context, step: Predict, pictures: Value) -> Raw:
     canvas, count = as_canvas(op, context, pictures), len(step.outputs)
     results = run_whole_network(op, step.network, canvas, singly=step.takes_one_picture)
     raw = dict(zip(step.outputs, results[:count], strict=True))
+    for name, value in raw.items():
+        if value.shape != (wanted := (context.batch, *step.outputs[name])):
+            reason = f"`{name}` is {list(value.shape)}, not {list(wanted)}"
+            raise BuildError(op.cursor.step, reason, "the network must keep the batch's first axis")
     context.check_finite(op, *(value.to(FLOAT) for value in raw.values()))
     context.taps |= {taps.head(name): value for name, value in raw.items()}
     context.taps |= {taps.inner_top(n): picks for n, picks in enumerate(results[count:])}

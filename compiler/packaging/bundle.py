@@ -11,6 +11,8 @@ class Bundle:
     files: dict[str, bytes]
     """By their paths inside the output folder."""
     notes: list[str] = field(default_factory=list)
+    derived: dict[str, str] = field(default_factory=dict)
+    """What the server makes of one of the files, and would go on using after that has changed."""
 
 
 def labels(names: Sequence[str], separators: str = "") -> bytes:

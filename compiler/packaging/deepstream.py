@@ -17,11 +17,13 @@ from detc.runtime.stored import StoredModel, parse_onnx
 _PARSER, _MOST_OBJECTS = "NvDsInferParseYoloV5CustomBatchedNMSTLT", 201
 _LIBRARY = "/opt/nvidia/deepstream/deepstream/lib/libnvds_infercustomparser.so"
 _COLORS, _GREY = {"rgb": 0, "bgr": 1}, 2
-_FP32, _INT8 = range(2)
+_FP32 = 0
+# nvinfer chooses this name itself, from the file's, the batch, the card and the mode.
+_ENGINE = "model.onnx_b1_gpu0_fp32.engine"
 _DETECTOR, _NO_CLUSTERING = 0, 4
 
 
-def bundle(model: StoredModel, name: str) -> Bundle:
+def bundle(model: StoredModel) -> Bundle:
     about = model.metadata
     if problem := next(_problems(model), None):
         raise DetcError(problem)
@@ -34,9 +36,9 @@ def bundle(model: StoredModel, name: str) -> Bundle:
     files = {
         "config_infer.txt": _config(about, rows).encode(),
         "labels.txt": labels(about.class_names, separators=";"),
-        "model.onnx": _four_outputs(model),
+        "model.onnx": _as_nvinfer_feeds_it(model),
     }
-    return Bundle(files, notes)
+    return Bundle(files, notes, {_ENGINE: "model.onnx"})
 
 
 def _problems(model: StoredModel) -> Iterator[str]:
@@ -52,8 +54,10 @@ def _problems(model: StoredModel) -> Iterator[str]:
         yield "this copy is packaged for DeepStream already: package the original"
     if input_format.any_size:
         yield "DeepStream feeds one size: give `input` a `height` and `width`"
-    if input_format.dtype != "float32" or input_format.channels not in (1, 3):
-        yield "DeepStream feeds float32 with 1 or 3 channels: change `input`"
+    if input_format.channels not in (1, 3):
+        yield "DeepStream feeds 1 or 3 channels: change `input`"
+    if input_format.batch > 1:
+        yield "DeepStream runs part-filled batches, which a static model cannot: set `batch = 1`"
 
 
 def _config(about: Metadata, rows: int) -> str:
@@ -63,13 +67,14 @@ def _config(about: Metadata, rows: int) -> str:
             "gie-unique-id": 1,
             "network-type": _DETECTOR,
             "onnx-file": "model.onnx",
+            "model-engine-file": _ENGINE,
             "labelfile-path": "labels.txt",
             "num-detected-classes": len(about.class_names),
             "batch-size": input_format.batch,
-            # With its fp16 mode, TensorRT would be free to round the boxes too.
-            "network-mode": _INT8 if about.precision == "int8" else _FP32,
-            **({"strongly-typed": 1} if about.precision == "fp16" else {}),
-            "infer-dims": ";".join(map(str, input_format.shape[1:])),
+            # Its fp16 mode may round the boxes too, and its int8 mode falls back to that one.
+            "network-mode": _FP32,
+            **({} if about.precision == "fp32" else {"strongly-typed": 1}),
+            "infer-dims": f"{input_format.channels};{input_format.height};{input_format.width}",
             "network-input-order": int(input_format.layout == "nhwc"),
             "model-color-format": _GREY
             if input_format.channels == 1
@@ -90,14 +95,22 @@ def _config(about: Metadata, rows: int) -> str:
     )
 
 
-def _four_outputs(stored: StoredModel) -> bytes:
+def _as_nvinfer_feeds_it(stored: StoredModel) -> bytes:
     model = ir.from_proto(parse_onnx(stored.data, "the model"))
     kept = [tensor for tensor in stored.metadata.output_tensors if tensor.name != LIMITS_HIT]
     for output in list(model.graph.outputs):
         if output.name == LIMITS_HIT:
             model.graph.outputs.remove(output)
     common.RemoveUnusedNodesPass()(model)
-    about = stored.metadata.model_copy(update={"output_tensors": tuple(kept)})
+    # It feeds only floats. All that reads a uint8 input is a Cast to those.
+    model.graph.inputs[0].type = ir.TensorType(ir.DataType.FLOAT)
+    floats, (images,) = {"dtype": "float32"}, stored.metadata.input_tensors
+    changes = {
+        "input": stored.metadata.input.model_copy(update=floats),
+        "input_tensors": (images.model_copy(update=floats),),
+        "output_tensors": tuple(kept),
+    }
+    about = stored.metadata.model_copy(update=changes)
     model.metadata_props[metadata.KEY] = about.model_dump_json()
     data: bytes = ir.to_proto(model).SerializeToString(deterministic=True)
     return data

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, TypeVar
+
+from typing_extensions import Self
 
 from detc.compiler.common.places import Places
 from detc.compiler.program.described import ReadColumns

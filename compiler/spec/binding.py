@@ -120,7 +120,7 @@ def plain(literal: syntax.Literal) -> Any:
 def argument(literal: syntax.Literal) -> Any:
     if isinstance(literal, syntax.List):
         return [argument(item) for item in literal.items]
-    is_none = isinstance(literal, syntax.Word) and literal.value.lower() == Nothing.NONE
+    is_none = isinstance(literal, syntax.Word) and literal.value.lower() == Nothing.NONE.value
     return Nothing.NONE if is_none else plain(literal)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, GroupedMetadata, Gt, Le, MinLen
@@ -32,7 +32,7 @@ class Between(GroupedMetadata):
         return f"a whole number from {self.low} to {self.high:,}"
 
 
-class Nothing(StrEnum):
+class Nothing(str, Enum):
     """Python's None as a factory's argument. Among settings, None means that one is not set."""
 
     NONE = "none"

@@ -13,9 +13,9 @@ _PORTABLE_RULES = (
     *onnxruntime.RULES_CUDA,
     *openvino.RULES,
 )
-_PORTABLE_CHOICES = Choices(
-    avoids=tensorrt.AVOIDED, max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22
-)
+# OpenCV 5.1 gives a product with a HardSigmoid the shape of that, not the broadcast one.
+_AVOIDED = (*tensorrt.AVOIDED, "HardSigmoid")
+_PORTABLE_CHOICES = Choices(avoids=_AVOIDED, max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22)
 
 TARGETS = {
     target.name: target

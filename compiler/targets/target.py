@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal
+
+from typing_extensions import Self
 
 from detc.compiler.targets.passes import STANDARD_PASSES, Pass
 from detc.compiler.targets.rules import Rule

@@ -83,6 +83,7 @@ _CONSTANT_AXES = rules.ConstantInput(["Squeeze", "Unsqueeze"], 1, "axes", source
 
 RULES_8: tuple[Rule, ...] = (
     rules.Operators(_OPS_8, source=_DOC_8),
+    rules.Refuse(["InstanceNormalization"], "needs a plugin", source=_PARSER_8),
     rules.NarrowIntegers(source=_DOC_8),
     rules.NoFunctions(source="onnx-tensorrt, ModelImporter.cpp, where 10.0-GA adds them"),
     _CONSTANT_AXES,

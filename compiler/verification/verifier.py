@@ -24,7 +24,7 @@ from detc.compiler.verification.evaluation.accuracy import Accuracy
 from detc.compiler.verification.evaluation.saved import SavedPredictions
 from detc.compiler.verification.measures.matching import match
 from detc.compiler.verification.reporting.parts import Fitting, Padding
-from detc.compiler.verification.reporting.report import Report
+from detc.compiler.verification.reporting.report import Report, count
 from detc.compiler.verification.tally import Tally
 from detc.runtime import contract
 from detc.runtime.detections import Detections, canonical, restore, unpack
@@ -66,6 +66,7 @@ class _Verifier:
         self._saved = dataset.predictions and SavedPredictions(
             program, wanted.spec.settings.verify, dataset.predictions, annotations
         )
+        self._uncompared: list[str] = []
 
     def run(self) -> Report:
         report, loaded = self._report, self._load()
@@ -84,7 +85,14 @@ class _Verifier:
             if not any(ap.reference for ap in report.ap.values()):
                 report.notes.append("an AP of 0 proves nothing: do the categories fit the classes?")
             report.notes += self._accuracy.notes()
-        report.saved = self._saved.summary() if self._saved else None
+        if self._uncompared:
+            pictures = count(len(self._uncompared), "picture")
+            report.doubts.append(
+                f"the saved predictions were not checked on {pictures}, such as "
+                f"{self._uncompared[0]}, whose size the network cannot take"
+            )
+        if self._saved and len(self._uncompared) < report.pictures:
+            report.saved = self._saved.summary()
         return self._tally.conclude(self._saved.objection() if self._saved else None)
 
     def _load(self) -> Iterator[_Loaded]:
@@ -139,14 +147,18 @@ class _Verifier:
             theirs = restore(self._detections(trace), fitted)
             as_it_is = theirs if unfitted is None else self._detections(unfitted)
             self._accuracy.add(path, fitted.original, theirs, ours, as_it_is)
-        if self._saved and unfitted is not None:
+        if self._saved and unfitted is None:
+            self._uncompared.append(picture.name)
+        elif self._saved and unfitted:
             self._tally.add_saved(picture.name, self._saved.compare(path, unfitted))
 
     def _unfitted(self, picture: _Loaded, ours: Detections) -> Trace | None:
         report = self._report
         report.fitting = report.fitting or Fitting(self._fit)
         report.fitting.pictures += 1
-        trace = fitting.as_it_is(self._program, self._reference, picture.original, picture.fitted)
+        trace = None
+        if self._saved or fitting.is_affordable(self._program, picture.fitted):
+            trace = fitting.as_it_is(self._reference, picture.original, picture.fitted)
         if trace is None:
             report.note(
                 "the model cannot run on some pictures as they are, so fitting's cost is unknown"
@@ -163,9 +175,9 @@ class _Verifier:
 
 def _breaches(outputs: Tensors, row: int) -> list[str]:
     """Of the contract, whatever the precision."""
-    count = outputs[contract.COUNT][row, 0]
+    live = outputs[contract.COUNT][row, 0]
     names = [name for name in outputs if name not in (contract.COUNT, contract.LIMITS_HIT)]
-    found = [f"`{n}` is not zero past the count" for n in names if outputs[n][row, count:].any()]
-    if (np.diff(outputs[contract.SCORES][row, :count]) > 0).any():
+    found = [f"`{n}` is not zero past the count" for n in names if outputs[n][row, live:].any()]
+    if (np.diff(outputs[contract.SCORES][row, :live]) > 0).any():
         found.append("the rows are not sorted by score")
     return found

@@ -2,18 +2,21 @@
 
 import ctypes
 import math
+import warnings
 import weakref
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detc.runtime.engines import build_from, logger_for
-from detc.runtime.errors import DetcError, first_line
+from detc.runtime.errors import DetcError, DetcWarning, first_line
 from detc.runtime.inputs import Tensors
 from detc.runtime.libraries import require
 from detc.runtime.stored import StoredModel
+
+_TURING = (7, 5)
 
 
 class Cuda:
@@ -24,11 +27,24 @@ class Cuda:
         try:
             found = self.GetDeviceCount()
         except (DetcError, RuntimeError) as error:
-            raise DetcError(
-                f"running an engine needs an NVIDIA GPU: {first_line(error)}"
-            ) from error
+            reason = (
+                self._old_driver() or f"running an engine needs an NVIDIA GPU: {first_line(error)}"
+            )
+            raise DetcError(reason) from error
         if not found:
             raise DetcError("running an engine needs an NVIDIA GPU, and there is none")
+
+    def _old_driver(self) -> str | None:
+        """The runtime gives one error for no driver and for an old one."""
+        with suppress(DetcError, RuntimeError):
+            driver, needed = self.DriverGetVersion() // 1000, self.api.CUDART_VERSION // 1000
+            if 0 < driver < needed:
+                return (
+                    f"the GPU's driver is for CUDA {driver}, and these packages are for "
+                    f"CUDA {needed}: update it, or run "
+                    f"`pip install 'cuda-bindings<{driver + 1}' tensorrt-cu{driver}`"
+                )
+        return None
 
     def __getattr__(self, name: str) -> Any:
         def call(*arguments: object) -> Any:
@@ -55,8 +71,7 @@ class EngineRunner:
             None if self._engine is None else self._engine.create_execution_context()
         )
         if self._context is None:
-            reason = "; ".join(logger.errors[:2])
-            raise DetcError(f"{library} cannot load the engine here, so build it again: {reason}")
+            raise DetcError(self._why_not(library, "; ".join(logger.errors[:2])))
         self._stream = cuda.StreamCreateWithFlags(cuda.api.cudaStreamNonBlocking)
         self._cleanup.callback(cuda.StreamDestroy, self._stream)
         self._inputs: Tensors = {}
@@ -67,12 +82,31 @@ class EngineRunner:
             dtype = np.dtype(trt.nptype(self._engine.get_tensor_dtype(name)))
             host = self._allocate(name, tuple(self._engine.get_tensor_shape(name)), dtype)
             (self._inputs if is_input else self._outputs)[name] = host
-        self._graph = self._capture()
+        self._graph = self._graph_if_possible()
+
+    def _why_not(self, library: str, reason: str) -> str:
+        kinds, card = self._cuda.api.cudaDeviceAttr, self._cuda.GetDevice()
+        capability = tuple(
+            self._cuda.DeviceGetAttribute(part, card)
+            for part in (
+                kinds.cudaDevAttrComputeCapabilityMajor,
+                kinds.cudaDevAttrComputeCapabilityMinor,
+            )
+        )
+        if library == "tensorrt_rtx" and capability == _TURING:
+            return (
+                "this GPU is a Turing one, which TensorRT-RTX's engines leave out, and for which "
+                "it cannot build a model's fp32 matrix products: use `tensorrt`"
+            )
+        return f"{library} cannot load the engine here, so build it again: {reason}"
 
     def run(self, feeds: Tensors) -> Tensors:
         for name, host in self._inputs.items():
             np.copyto(host, feeds[name], casting="no")
-        self._cuda.GraphLaunch(self._graph, self._stream)
+        if self._graph is None:
+            self._enqueue()
+        else:
+            self._cuda.GraphLaunch(self._graph, self._stream)
         self._cuda.StreamSynchronize(self._stream)
         return self._outputs
 
@@ -89,11 +123,22 @@ class EngineRunner:
         host[...] = 0
         return host
 
-    def _capture(self) -> Any:
-        cuda = self._cuda
+    def _graph_if_possible(self) -> Any:
         # TensorRT finishes its set-up in the first run, which therefore cannot be captured.
         self._enqueue()
-        cuda.StreamSynchronize(self._stream)
+        self._cuda.StreamSynchronize(self._stream)
+        is_capturable = getattr(self._context, "is_stream_capturable", None)  # only TensorRT-RTX's
+        try:
+            if is_capturable is None or is_capturable(int(self._stream)):
+                return self._capture()
+        except DetcError:
+            self._cuda.api.cudaGetLastError()  # or else the next call would report it
+        message = "the engine cannot be captured in a CUDA graph, so it runs slower, without one"
+        warnings.warn(message, DetcWarning, stacklevel=2)
+        return None
+
+    def _capture(self) -> Any:
+        cuda = self._cuda
         mode = cuda.api.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
         cuda.StreamBeginCapture(self._stream, mode)
         try:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from detc.compiler.cli.running import with_ray_address
 from detc.runtime.cluster import spread
-from detc.runtime.folders import Work
+from detc.runtime.folders import Outcome, Work
 from detc.runtime.session import Session
 from support.cases import DEMO_PICTURES, demo
 from support.commands import detc
@@ -24,6 +24,7 @@ def cluster():
     ray.init(
         "local",
         num_cpus=2,
+        num_gpus=1,  # only for Ray's accounts
         include_dashboard=False,
         log_to_driver=False,
         _node_ip_address="127.0.0.1",
@@ -87,3 +88,27 @@ def test_pages_come_back_with_their_files(cluster, here):
         Work(Session(demo().stored, threads=1), "letterbox"),
     )
     assert list(spread(work, paths, None)) == list(work(paths))
+
+
+def test_a_picture_that_always_kills_its_worker_is_named(cluster, paths):
+    @dataclass(frozen=True)
+    class Dying(Work):
+        def _outcome(self, path, *rest):
+            if path.name.startswith("03"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            return Work._outcome(self, path, *rest)
+
+    outcomes = list(spread(Dying(Session(demo().stored, threads=1), "letterbox"), paths[:6], None))
+    assert [bool(outcome.detections) for outcome in outcomes] == [True] * 3 + [False] + [True] * 2
+    assert "03 é.jpg: it kills each worker" in outcomes[3].error
+
+
+def test_a_gpu_backend_gets_an_actor_for_each_gpu(cluster, paths, monkeypatch):
+    @dataclass(frozen=True)
+    class Reporting(Work):
+        def _outcome(self, path, *rest):
+            return Outcome(path, warnings=list(map(str, ray.get_gpu_ids())))
+
+    monkeypatch.setattr("detc.runtime.cluster._ON_GPU", ["onnxruntime"])
+    work = Reporting(Session(demo().stored, threads=1), "letterbox")
+    assert [outcome.warnings for outcome in spread(work, paths[:9], None)] == [["0"]] * 9

@@ -4,11 +4,11 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 from detc.runtime import DetcError, DetcWarning
 from detc.runtime.finding import find_pictures
-from detc.runtime.pictures import load_picture, size_of
+from detc.runtime.pictures import count_pages, load_picture, size_of
 from support.pictures import picture
 
 PIXELS = picture(0)
@@ -139,3 +139,19 @@ def test_a_damaged_array_file(tmp_path):
 def test_values_that_are_probably_on_another_scale_are_warned_of(pixels, words):
     with pytest.warns(DetcWarning, match=words):
         load_picture(pixels, 3)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_12_bits_of_colour_in_a_16_bit_file_are_named(name, tmp_path):
+    cv2.imwrite(tmp_path / name, PIXELS.astype(np.uint16) * 16)
+    with pytest.warns(DetcWarning, match="12-bit data"):
+        load_picture(tmp_path / name, 3)
+
+
+def test_a_tiffs_overview_is_no_page(tmp_path):
+    with TiffImagePlugin.AppendingTiffWriter(path := tmp_path / "a.tif", new=True) as file:
+        for image, kind in ((RGB, 0), (RGB.reduce(2), 1), (GREY, 0)):
+            image.save(file, "TIFF", tiffinfo={254: kind})
+            file.newFrame()
+    assert count_pages(path) == 2
+    assert np.array_equal(load_picture(path, 1, page=1)[..., 0], GREY)

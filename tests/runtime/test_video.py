@@ -1,3 +1,4 @@
+import sys
 import threading
 import tracemalloc
 from pathlib import Path
@@ -138,3 +139,40 @@ def test_supervisions_tracker_follows_each_part():
     before, after = (dict(zip(t.tracker_id, t["class_name"], strict=True)) for t in tracks[-2:])
     assert before == after and len(after) == 5 and -1 not in after
     assert len(found[:0].to_supervision()) == 0
+
+
+def recording(path, start):
+    """With sound, and a clock that was already running."""
+    with av.open(str(path), "w") as container:
+        video, sound = container.add_stream("ffv1", 10), container.add_stream("pcm_s16le", 8000)
+        video.height, video.width = 76, 100
+        for number in range(start * 10, start * 10 + 30):
+            frame = av.VideoFrame.from_ndarray(picture(number, 76, 100), "rgb24")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 1600), np.int16))
+            frame.pts, silence.pts, silence.sample_rate = number, number * 800, 8000
+            container.mux([*video.encode(frame), *sound.encode(silence)])
+    return path
+
+
+@pytest.mark.parametrize("start", [0, 10])
+def test_a_recording_is_held_to_its_videos_own_length(start):
+    path = recording(Path("clip.mkv"), start)
+    assert len(list(read_frames(path, 3))) == 30
+    path.write_bytes(cut_short(path.read_bytes()))
+    with pytest.raises(DetcError, match=r"should last 3\.00 s"):
+        list(read_frames(path, 3))
+
+
+def test_stream_runs_a_part_filled_batch_before_it_raises():
+    stream = demo("input.batch=3").detector.stream([FEW, FEW, "missing.png"])
+    assert [len(next(stream)) for _ in range(2)] == [5, 5]
+    with pytest.raises(DetcError, match="missing"):
+        next(stream)
+
+
+def test_without_pyav_a_folders_videos_are_counted(here, monkeypatch):
+    Image.fromarray(FEW).save("few.png")
+    (here / "clip.mov").touch()
+    monkeypatch.setitem(sys.modules, "av", None)
+    assert "(1 .mov), whose videos" in detc("run", demo().path, ".").err
+    assert "pip install av" in detc("run", demo().path, "clip.mov", status=2).err

@@ -113,14 +113,15 @@ def _letterboxed(height: int, width: int) -> Values:
 def _ultralytics(about: Values, shapes: Shapes) -> Values:
     (rows, shape), *others = shapes.items()
     values: Values = {"head.boxes.output": rows, "head.scores.output": rows}
-    if about.get("end2end"):
+    is_end_to_end = about.get("end2end", shape[-1] == 6)  # older exports do not say
+    if is_end_to_end:
         values |= {"head.boxes.format": "xyxy", "head.labels.output": rows}
         values |= {"postprocess.nms.off": True, "postprocess.limit.n": shape[1]}
     else:
         values |= {"head.boxes.format": "cxcywh"}
         values |= {"postprocess.nms.iou": 0.7, "postprocess.limit.n": 300}
     if shape[1] == shape[2]:
-        values["head.layout"] = "rows" if about.get("end2end") else "columns"
+        values["head.layout"] = "rows" if is_end_to_end else "columns"
     if about["task"] == "segment":
         values |= {"head.masks.output": rows, "head.masks.prototypes": others[0][0]}
     if about["task"] == "pose":

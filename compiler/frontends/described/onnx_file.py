@@ -57,8 +57,8 @@ class OnnxFile:
     def weights_sha256(self) -> str:
         """Of the nodes too, but not of the date of the export or of where the weights were kept."""
         graph, digest = self.proto.graph, hashlib.sha256()
-        for node in graph.node:
-            digest.update(node.SerializeToString(deterministic=True))
+        for part in (*graph.node, *self.proto.functions):
+            digest.update(part.SerializeToString(deterministic=True))
         for tensor in graph.initializer:
             digest.update(tensor.name.encode() + onnx.numpy_helper.to_array(tensor).tobytes())
         return digest.hexdigest()

@@ -16,12 +16,12 @@ from detc.compiler.frontends.shared.steps import assemble, selecting_rows
 from detc.compiler.frontends.transformers import processors
 from detc.compiler.frontends.transformers.loading import KEY, load
 from detc.compiler.frontends.transformers.reference import TransformersReference, takes_a_mask
+from detc.compiler.frontends.transformers.traits import config_traits
 from detc.compiler.program import Geometry, Size, Step
 from detc.compiler.program.described import Columns, Coordinates, Predict, ReadColumns, Scores
 from detc.compiler.spec import resources
 from detc.compiler.spec.rules import ONE_SIZE
 from detc.compiler.spec.spec import Spec
-from detc.runtime.errors import first_line
 from detc.runtime.progress import announce
 
 _LOGITS, _BOXES = "logits", "pred_boxes"
@@ -41,8 +41,8 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     _require_one_size(spec, geometry)
 
     call = partial(_call, resized=geometry.extent)
-    queries, columns = _measure(spec, model, call, geometry.canvas)
-    names = _class_names(spec, model, columns if kind.every_class else columns - 1)
+    queries, names = _count_queries(model.config), _class_names(spec, model)
+    columns = len(names) if kind.every_class else len(names) + 1
     rows = kind.most_rows(queries, len(names))
     if kind.every_class and (written.settings.postprocess.top.n or 0) > rows:
         message = f"this model's processor gives at most {rows} pairs"
@@ -70,7 +70,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         spec=spec,
         own_keys=frozenset({*own, "model.classes"}),
         weights_sha256=weights_hash(model),
-        traits=layer_traits(model),
+        traits=layer_traits(model) | config_traits(model.config.to_dict()),
         libraries=("torch", "torchvision", "transformers"),
         warnings=(),
     )
@@ -97,18 +97,14 @@ def _require_one_size(spec: Spec, geometry: Geometry) -> None:
         raise place.error(message, ONE_SIZE)
 
 
-def _measure(spec: Spec, model: Any, call: Any, canvas: Size) -> tuple[int, int]:
-    """Its queries, and its logits for each."""
-    try:
-        with torch.no_grad():
-            logits, _ = call(model, torch.zeros(1, spec.settings.input.channels, *canvas))
-    except Exception as error:
-        message = f"the model does not run at {canvas[0]}x{canvas[1]}: {first_line(error)}"
-        raise spec.at("preprocess.resize").error(message, "check the size that it needs") from error
-    return logits.shape[1], logits.shape[2]
+def _count_queries(config: Any) -> int:
+    if getattr(config, "two_stage", False):
+        return int(config.two_stage_num_proposals)
+    return int(getattr(config, "num_detection_tokens", None) or config.num_queries)
 
 
-def _class_names(spec: Spec, model: Any, count: int) -> list[str]:
+def _class_names(spec: Spec, model: Any) -> list[str]:
+    count = model.config.num_labels
     if (given := resources.class_count(spec)) not in (None, count):
         hint = "index = label, and there is no background"
         raise spec.at("model.classes").error(f"the model has {count} classes, not {given}", hint)

@@ -51,21 +51,31 @@ class Image(BaseModel):
     height: int | None = None
     width: int | None = None
 
+    def shares_folder_with(self, picture: Path) -> bool:
+        return PureWindowsPath(self.file_name).parent.name == real(picture).parent.name
+
 
 class Category(BaseModel):
     id: int
     name: str = ""
 
 
-class _AnnotationFile(BaseModel):
+class _IdFile(BaseModel):
+    """As a test set comes, with its labels withheld."""
+
     images: list[Image]
-    annotations: list[Annotation]
+    annotations: list[Annotation] = []
     categories: list[Category]
 
 
+class _AnnotationFile(_IdFile):
+    annotations: list[Annotation]
+
+
 class Annotations:
-    def __init__(self, path: PathLike) -> None:
-        content = read_json(path, TypeAdapter(_AnnotationFile), "COCO annotations")
+    def __init__(self, path: PathLike, *, needs_labels: bool = True) -> None:
+        form = _AnnotationFile if needs_labels else _IdFile
+        content = read_json(path, TypeAdapter[_IdFile](form), "COCO annotations")
         self.path, self.categories = path, content.categories
         self.instances = _by_image(content.annotations)
         self._images: dict[str, list[Image]] = defaultdict(list)
@@ -78,9 +88,7 @@ class Annotations:
         """By its name, and by its folder too where several have that name."""
         found = self._images.get(_key(picture.name), [])
         if len(found) > 1:
-            parent = real(picture).parent.name
-            beside = [i for i in found if PureWindowsPath(i.file_name).parent.name == parent]
-            found = beside or found
+            found = [image for image in found if image.shares_folder_with(picture)] or found
         if len(found) > 1:
             raise DetcError(f"{self.path} lists {len(found)} pictures named {picture.name}")
         if found and len(names := self._names[found[0].id]) > 1:

@@ -15,13 +15,14 @@ from detc.runtime.pictures import Pixels
 _MOST_UNRESIZED_PIXELS = 1 << 23
 
 
-def as_it_is(
-    program: Program, reference: Reference, pixels: Pixels, fitted: Fitted
-) -> Trace | None:
-    """None if the picture is too large, or the network cannot take it."""
+def is_affordable(program: Program, fitted: Fitted) -> bool:
+    height, width = fitted.original
+    return program.the(Resize).rule is not None or height * width <= _MOST_UNRESIZED_PIXELS
+
+
+def as_it_is(reference: Reference, pixels: Pixels, fitted: Fitted) -> Trace | None:
+    """None if the network cannot take a picture of this size."""
     (height, width), content = fitted.original, fitted.content
-    if program.the(Resize).rule is None and height * width > _MOST_UNRESIZED_PIXELS:
-        return None
     try:
         return reference.run(pixels, alone=True, zoom=(height / content[0], width / content[1]))
     except DoesNotFit:

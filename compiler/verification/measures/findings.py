@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, fields
 from enum import Enum, auto
-from typing import Self
+
+from typing_extensions import Self
 
 from detc.compiler.verification.measures.tolerances import Distances
 

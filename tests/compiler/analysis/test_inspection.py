@@ -5,6 +5,7 @@ from detc.compiler import testing
 from support import zoo
 from support.cases import demo, shared
 from support.commands import detc
+from support.yolos import exported
 
 
 def test_our_own_file_shows_its_spec_tensors_and_steps():
@@ -52,3 +53,12 @@ def test_assert_legal_takes_a_version_as_a_number():
     compiled = shared("ssd", "export.target=cuda", "export.opset=18").compiled
     with pytest.raises(AssertionError, match=r"tensorrt 8\.6 would refuse"):
         testing.assert_legal(compiled, "tensorrt", 8.6)
+
+
+@pytest.mark.slow
+def test_a_fixed_shape_export_is_static_and_a_free_one_names_its_nodes():
+    shown = detc("inspect", exported("v8"), "--target", "tensorrt", "--version", "10.3").out
+    assert ", static\n" in shown and "legal for tensorrt 10.3" in shown
+    assert (
+        "no fixed shape\n    at images" in detc("inspect", exported("free axes"), status=None).out
+    )

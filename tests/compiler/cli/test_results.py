@@ -128,3 +128,16 @@ def test_a_files_name_cannot_forge_a_line():
     ran = detc("run", demo().path, name, broken, status=2)
     report = str(demo().verify([name, name, broken]))
     assert "\nverified" not in f"\n{ran.out}\n{ran.err}{report[1:]}" and "c\\nverified" in report
+
+
+def test_a_test_sets_ids_are_all_that_the_results_use(here):
+    for camera in "ab":
+        (here / "cams" / camera).mkdir(parents=True)
+        Image.open(FEW).save(f"cams/{camera}/1.tif", save_all=True, append_images=[Image.open(ONE)])
+    ids = {"images": [{"id": 5, "file_name": "b/1.tif"}], "categories": [{"id": 1}, {"id": 2}]}
+    (here / "ids.json").write_text(json.dumps(ids))
+    options = ["--recursive", "--coco", "r.json", "--annotations", "ids.json"]
+    said = detc("run", demo().path, "cams", *options).err
+    rows = json.loads((here / "r.json").read_text())
+    assert {(row["image_id"], row["category_id"]) for row in rows} == {(5, 1), (5, 2)}
+    assert "first page of cams/b/1.tif" in said and "a class's exact name" in said

@@ -6,8 +6,9 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as schema
 
+from detc.compiler import testing
 from detc.runtime import DetcError, Detector, stored
-from support.cases import Case, demo, shared
+from support.cases import DEMO_PICTURES, Case, demo, shared
 from support.commands import detc
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -70,7 +71,12 @@ def test_triton_takes_a_tensorrt_engine_but_not_an_rtx_one(here):
 
 
 @pytest.mark.parametrize(
-    "settings", [[], ["input.color=bgr", "input.range=255", "input.layout=nhwc"]]
+    "settings",
+    [
+        [],
+        ["input.color=bgr", "input.range=255", "input.layout=nhwc"],
+        ["input.dtype=uint8", "input.layout=nhwc"],  # as `init` writes it
+    ],
 )
 def test_deepstreams_config_feeds_the_model_what_it_wants(settings, here):
     """Does what nvinfer and its parser do, from the package's files alone."""
@@ -80,7 +86,7 @@ def test_deepstreams_config_feeds_the_model_what_it_wants(settings, here):
     config, (pixels,) = ini["property"], case.pictures(1)
     frame = pixels[..., ::-1] if config.getint("model-color-format") == 1 else pixels
     frame = frame if config.getint("network-input-order") == 1 else frame.transpose(2, 0, 1)
-    assert config["infer-dims"] == ";".join(map(str, frame.shape))
+    assert config["infer-dims"] == "3;75;100"
     images = np.float32(frame[None] * config.getfloat("net-scale-factor"))
     session = onnxruntime.InferenceSession(here / "ds" / config["onnx-file"])
     count, boxes, scores, classes = (tensor[0] for tensor in session.run(None, {"images": images}))
@@ -103,11 +109,38 @@ def test_deepstream_fits_frames_as_the_model_was_trained(family, keeps_shape, he
     assert f"maintain-aspect-ratio={keeps_shape}" in (here / "ds" / "config_infer.txt").read_text()
 
 
+def test_deepstream_builds_int8_strongly_typed_and_keeps_its_engine(here):
+    settings = ["export.precision=int8", f"export.calibration={DEMO_PICTURES}"]
+    given = ["--for", "deepstream", "-o", "ds", "--force"]
+    case = Case("retina", "export.outputs=deepstream", "input.dtype=uint8", *settings)
+    detc("package", case.path, *given)
+    testing.assert_builds("ds/model.onnx", "tensorrt_rtx")
+    (ini := configparser.ConfigParser()).read("ds/config_infer.txt")
+    assert (ini["property"]["network-mode"], ini["property"]["strongly-typed"]) == ("0", "1")
+    (engine := here / "ds" / ini["property"]["model-engine-file"]).touch()
+    detc("package", case.path, *given)
+    assert engine.name == "model.onnx_b1_gpu0_fp32.engine" and engine.exists()
+    detc("package", shared("ssd", "export.outputs=deepstream").path, *given)
+    assert not engine.exists()
+
+
+def test_tritons_config_keeps_detcs_guards(here):
+    case = shared("retina", "export.precision=int8", f"export.calibration={DEMO_PICTURES}")
+    detc("package", case.path, "--for", "triton", "-o", "m")
+    guards = triton_config(here / "m" / "case").optimization
+    (cuda,) = guards.execution_accelerators.gpu_execution_accelerator
+    assert (cuda.name, dict(cuda.parameters), guards.graph.level) == ("cuda", {"use_tf32": "0"}, -1)
+    given = ["--for", "triton", "--batching", "-o", "m"]
+    assert "this one is 1" in detc("package", case.path, *given, status=2).err
+
+
 def test_what_deepstream_cannot_take_is_refused(here):
     given = ["--for", "deepstream", "-o", "ds"]
     assert "outputs = deepstream" in detc("package", demo().path, *given, status=2).err
     case = Case("retina", "export.outputs=deepstream", 'model.classes=["a;b",c,d,e,f]')
     assert "rename the class" in detc("package", case.path, *given, status=2).err
+    case = Case("retina", "export.outputs=deepstream", "input.batch=2")
+    assert "part-filled batches" in detc("package", case.path, *given, status=2).err
     assert not (here / "ds").exists()
 
 

@@ -210,3 +210,10 @@ def test_the_public_assertions_can_fail(tmp_path):
 
 def test_the_schema_names_every_target():
     assert get_args(TargetName) == tuple(TARGETS)
+
+
+def test_no_op_of_a_portable_fcos_is_a_plugin_on_8_6():
+    assert "InstanceNormalization" not in shared("fcos").ops
+    newer = shared("fcos", "export.target=tensorrt", "export.version=10.3").compiled
+    with pytest.raises(AssertionError, match="InstanceNormalization needs a plugin"):
+        testing.assert_legal(newer, "tensorrt", "8.6")

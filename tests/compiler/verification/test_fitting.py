@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from detc.compiler.verification.evaluation import fitting
 from detc.runtime import Detector, coco
 from detc.runtime.metadata import parse_metadata
 from support.cases import Case, shared
@@ -55,5 +56,14 @@ def test_verify_shows_what_a_wrong_fit_costs(here):
 def test_a_crop_follows_the_picture_to_its_own_size():
     crop = ["preprocess.crop.left=40", "preprocess.crop.top=20", "preprocess.crop.height=40"]
     larger = np.asarray(Image.fromarray(picture(0)).resize((200, 150), Image.Resampling.BICUBIC))
-    fitting = shared("ssd", *crop).matches([larger]).fitting
-    assert fitting.found > 0.6 * fitting.detections > 0
+    cost = shared("ssd", *crop).matches([larger]).fitting
+    assert cost.found > 0.6 * cost.detections > 0
+
+
+def test_saved_predictions_that_cannot_be_checked_leave_a_doubt(here, monkeypatch):
+    Image.fromarray(TALL).save("7.png")
+    (found,) = Detector(shared("ssd").path, fit="auto")([TALL])
+    (here / "saved.json").write_text(json.dumps(list(coco.records(found, 7))))
+    monkeypatch.setattr(fitting, "as_it_is", lambda *_: None)  # as for a network of one size
+    report = shared("ssd").verify(here, predictions="saved.json")
+    assert report.verdict == "inconclusive" and "not checked on 1 picture" in str(report)

@@ -6,11 +6,14 @@ This says nothing about a GPU: test_devices.py does, where there is one.
 import ctypes
 import gc
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
+import pytest
 import tensorrt_rtx as trt
 from cuda.bindings import runtime as cudart
 
+from detc.runtime import DetcError, DetcWarning, engines
 from detc.runtime.runners import tensorrt as runner
 from detc.runtime.stored import StoredModel
 from support.cases import shared
@@ -24,13 +27,14 @@ class Device:
 
     def __init__(self):
         self.memory, self.captured, self.launches = {}, None, 0
+        self.is_capturable, self.failing = True, {}
 
     def __getattr__(self, name):
         real = getattr(cudart, name)
         if isinstance(real, type) or not callable(real):
             return real
         own = getattr(type(self), name.removeprefix("cuda"), lambda *_: 1)
-        return lambda *arguments: (0, own(self, *arguments))
+        return lambda *arguments: (self.failing.get(name, 0), own(self, *arguments))
 
     def enqueue(self, work):
         return work() if self.captured is None else self.captured.append(work)
@@ -85,6 +89,7 @@ def engine_for(case, device):
     context = like(
         trt.IExecutionContext,
         set_tensor_address=addresses.__setitem__,
+        is_stream_capturable=lambda stream: device.is_capturable,
         execute_async_v3=lambda stream: device.enqueue(execute) or True,
     )
     return like(
@@ -100,16 +105,22 @@ def engine_for(case, device):
     )
 
 
-def test_one_graph_is_replayed_on_buffers_that_are_allocated_once(monkeypatch):
-    case, device = shared("ssd"), Device()
-    runtime = like(trt.Runtime, deserialize_cuda_engine=lambda plan: engine_for(case, device))
+def started(monkeypatch, device, *, loads=True):
+    case = shared("ssd")
+    engine = engine_for(case, device) if loads else None
+    runtime = like(trt.Runtime, deserialize_cuda_engine=lambda plan: engine)
     monkeypatch.setattr(trt, "Runtime", lambda logger: runtime)
     monkeypatch.setattr(
         runner, "require", {"tensorrt_rtx": trt, "cuda.bindings.runtime": device}.get
     )
-    engine = runner.EngineRunner(
+    return runner.EngineRunner(
         StoredModel(b"", case.stored.metadata, "tensorrt_rtx"), "tensorrt_rtx"
     )
+
+
+def test_one_graph_is_replayed_on_buffers_that_are_allocated_once(monkeypatch):
+    case, device = shared("ssd"), Device()
+    engine = started(monkeypatch, device)
     buffers = set(device.memory)
     for seed in range(2):
         feeds = {"images": picture(seed)[None]}
@@ -118,3 +129,68 @@ def test_one_graph_is_replayed_on_buffers_that_are_allocated_once(monkeypatch):
     del engine
     gc.collect()
     assert not device.memory
+
+
+@pytest.mark.parametrize(
+    "change", [{"is_capturable": False}, {"failing": {"cudaStreamEndCapture": 901}}]
+)
+def test_where_capture_fails_it_runs_without_a_graph(change, monkeypatch):
+    vars(device := Device()).update(change)
+    with pytest.warns(DetcWarning, match="without one"):
+        engine = started(monkeypatch, device)
+    feeds = {"images": picture(0)[None]}
+    np.testing.assert_equal(engine.run(feeds), shared("ssd").run(feeds))
+    assert device.launches == 0
+
+
+def test_turing_is_named(monkeypatch):
+    capability = iter([7, 5])
+    monkeypatch.setattr(Device, "DeviceGetAttribute", lambda *_: next(capability), raising=False)
+    with pytest.raises(DetcError, match="a Turing one"):
+        started(monkeypatch, Device(), loads=False)
+
+
+@pytest.mark.parametrize(
+    ("driver", "words"), [(11080, "is for CUDA 11"), (0, "needs an NVIDIA GPU")]
+)
+def test_an_old_driver_is_told_from_none(driver, words, monkeypatch):
+    monkeypatch.setattr(Device, "DriverGetVersion", lambda _: driver, raising=False)
+    (device := Device()).failing["cudaGetDeviceCount"] = 35
+    with pytest.raises(DetcError, match=words):
+        started(monkeypatch, device)
+
+
+def test_an_rtx_engine_is_built_for_capture(monkeypatch):
+    flags, set_flag = [], trt.IBuilderConfig.set_flag
+    monkeypatch.setattr(
+        trt.IBuilderConfig, "set_flag", lambda c, f: flags.append(f) or set_flag(c, f)
+    )
+    assert engines.build_from(shared("ssd").stored, "tensorrt_rtx").data
+    assert flags == [trt.BuilderFlag.REQUIRE_USER_ALLOCATION]
+
+
+def test_without_strong_typing_all_that_touches_fp32_is_pinned():
+    def layer(inputs, outputs):
+        tensors = [
+            [SimpleNamespace(dtype=t, is_shape_tensor=False) for t in own]
+            for own in (inputs, outputs)
+        ]
+        return SimpleNamespace(
+            num_inputs=len(inputs),
+            num_outputs=len(outputs),
+            get_input=tensors[0].__getitem__,
+            get_output=tensors[1].__getitem__,
+            precision=None,
+            set_output_type=lambda index, dtype: outputs.__setitem__(index, "pinned"),
+            outputs=outputs,
+        )
+
+    comparison, cast = layer([trt.float32] * 2, [trt.bool]), layer([trt.float32], [trt.int32])
+    top, product = (
+        layer([trt.float32], [trt.float32, trt.int32]),
+        layer([trt.float16], [trt.float16]),
+    )
+    old = SimpleNamespace(float32=trt.float32, BuilderFlag=mock.Mock())
+    engines._obey_types(old, [comparison, cast, top, product], mock.Mock(), "fp16")
+    assert [own.precision for own in (comparison, cast, top, product)] == [*[trt.float32] * 3, None]
+    assert (cast.outputs, top.outputs) == ([trt.int32], ["pinned", trt.int32])

@@ -99,3 +99,12 @@ def test_rotated_boxes_are_refused(here):
     next(entry for entry in proto.metadata_props if entry.key == "task").value = "obb"
     onnx.save(proto, "obb.onnx")
     assert "rotated boxes" in detc("init", "obb.onnx", status=2).err
+
+
+def test_an_older_end_to_end_export_is_known_by_its_shape(here):
+    proto = onnx.load(exported("26 end to end"))
+    about = {entry.key: entry.value for entry in proto.metadata_props if entry.key != "end2end"}
+    onnx.helper.set_model_props(proto, about)
+    onnx.save(proto, "older.onnx")
+    detc("init", "older.onnx")
+    assert "nms(off)" in (here / "older.det").read_text()

@@ -132,3 +132,16 @@ def test_a_folder_without_its_processor_is_told_so(tmp_path):
     shutil.copytree(saved("detr"), tmp_path / "m", ignore=shutil.ignore_patterns("preproc*"))
     with pytest.raises(SpecError, match=r"has no preprocessor_config\.json"):
         _ = detr("detr", f"model.transformers={tmp_path}/m").program
+
+
+def test_a_changed_config_makes_a_model_stale(tmp_path):
+    shutil.copytree(saved("yolos"), tmp_path / "m")
+    config = transformers.AutoConfig.from_pretrained(tmp_path / "m")
+    config.update({"layer_norm_eps": 2e-12, "bbox_cost": 9})
+    config.save_pretrained(tmp_path / "m")
+    report = detr("yolos", f"model.transformers={tmp_path}/m").verify(
+        compiled=detr("yolos").compiled
+    )
+    assert report.reasons == [
+        "the model is stale: it was compiled with `config.layer_norm_eps` = 1e-12, not 2e-12"
+    ]
