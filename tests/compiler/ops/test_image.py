@@ -10,7 +10,8 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
 from detc.compiler.ops import image
 from detc.compiler.ops.sizes import clamp_sizes, resized_size
-from detc.compiler.program.preprocess import Normalize, Scale
+from detc.compiler.program.preprocess import Normalize
+from detc.compiler.program.sizes import Scale
 from detc.runtime.metadata import InputFormat, Region
 from support.graphs import build, evaluate, floats, reusable, runnable
 from support.pictures import picture

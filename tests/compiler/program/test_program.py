@@ -3,7 +3,8 @@ import dataclasses
 import pytest
 
 from detc.compiler.program.postprocess import Nms, Threshold
-from detc.compiler.program.preprocess import Resize, Scale
+from detc.compiler.program.preprocess import Resize
+from detc.compiler.program.sizes import Scale
 from support.cases import Case
 
 TEXT = "input { height = 75 width = 100 }\npostprocess {\n  nms(iou = 0.25)\n}"
