@@ -15,11 +15,11 @@ from detc.runtime.errors import DetcError, first_line
 from detc.runtime.folders import Outcome, Work
 from detc.runtime.libraries import require
 from detc.runtime.progress import announce
+from detc.runtime.runners import ON_GPU
 
 # What an actor takes at once, and so what is done again if it dies.
 _BATCHES_PER_TASK = 8
 _MOST_DEATHS = 2
-_ON_GPU = ("cuda", "tensorrt", "tensorrt_rtx")
 
 
 class _Attempts:
@@ -63,7 +63,7 @@ def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[O
     with _connected(address) as ray:
         size = work.session.metadata.input.batch * _BATCHES_PER_TASK
         tasks = math.ceil(len(paths) / size)
-        resource = "GPU" if work.session.backend in _ON_GPU else "CPU"
+        resource = "GPU" if work.session.backend in ON_GPU else "CPU"
         if not (available := int(ray.cluster_resources().get(resource, 0))):
             raise DetcError(f"the Ray cluster has no {resource} to run the model on")
         items = [{"path": os.fsencode(path.absolute())} for path in paths]

@@ -102,7 +102,7 @@ def unpack(outputs: Tensors, row: int, metadata: Metadata, size: tuple[int, int]
     count = int(outputs[contract.COUNT][row, 0])
     own = {name: tensor[row, :count].copy() for name, tensor in outputs.items()}
     masks, region = own.get(contract.MASKS), None
-    if masks is not None and metadata.masks and metadata.masks.form == "image":
+    if masks is not None and metadata.pastes_masks:
         masks = masks[:, : size[0], : size[1]]
     else:
         region = metadata.crop or Region(top=0, left=0, height=size[0], width=size[1])

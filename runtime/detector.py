@@ -18,6 +18,7 @@ from detc.runtime.finder import OVERLAP, Finder
 from detc.runtime.finding import is_video
 from detc.runtime.inputs import Fit, Fitted, checked_fit
 from detc.runtime.pictures import Picture, Pixels, TorchTensor, load_picture
+from detc.runtime.runners.options import Options
 from detc.runtime.session import Session
 from detc.runtime.stored import read_model
 from detc.runtime.threads import prefetched
@@ -36,6 +37,7 @@ class Detector:
     `backend` is `onnxruntime`, `cuda`, `openvino`, `tensorrt` or `tensorrt_rtx`. By default an
     ONNX file runs on ONNX Runtime's CPU provider, and an engine on the library that built it.
     `color` is the order of the arrays and tensors that it is given, by default RGB.
+    On a GPU, `device` is the card's number, and `tf32` allows rounding past the fp32 tolerances.
     Threads may share one, and a pickled one carries its model along.
     """
 
@@ -48,10 +50,13 @@ class Detector:
         overlap: float = OVERLAP,
         threshold: float | None = None,
         color: Literal["rgb", "bgr"] | None = None,
+        tf32: bool = False,
+        device: int = 0,
     ) -> None:
         if color not in (None, "rgb", "bgr"):
             raise DetcError(f'`color` is "rgb" or "bgr", not {color!r}')
-        self._session, self._color = Session(read_model(path), backend), color
+        options = Options(tf32=tf32, device=device)
+        self._session, self._color = Session(read_model(path), backend, options), color
         fit = None if fit is None else checked_fit(fit)
         self._finder = Finder(self._session, fit, overlap, threshold)
         self._session.start()

@@ -90,6 +90,10 @@ class Metadata(_Record):
     traits: dict[str, str] = {}
     """What else shaped the graph, as digests or short texts, for `verify` to compare."""
 
+    @property
+    def pastes_masks(self) -> bool:
+        return self.masks is not None and self.masks.form == "image"
+
     def name_of(self, label: int) -> str:
         """A network that chooses its own labels may know more classes than the spec named."""
         return self.class_names[label] if 0 <= label < len(self.class_names) else str(label)

@@ -4,29 +4,33 @@ import ctypes
 import os
 import threading
 import weakref
+from dataclasses import replace
 from typing import Any
 
 from detc.runtime.detections import Detections, canonical, restore, unpack
 from detc.runtime.inputs import Fitted, pack
 from detc.runtime.runners import Runner, choose_backend, open_runner
+from detc.runtime.runners.options import Options
 from detc.runtime.stored import StoredModel
 
 
 class Session:
-    def __init__(self, model: StoredModel, backend: str | None = None, threads: int = 0) -> None:
+    def __init__(
+        self, model: StoredModel, backend: str | None = None, options: Options | None = None
+    ) -> None:
         self.metadata, self.backend = model.metadata, choose_backend(model, backend)
-        self._model, self._threads = model, threads
+        self._model, self._options = model, replace(options or Options(), live_rows_only=True)
         self._runner: Runner | None = None
         self._lock = threading.RLock()
         _SESSIONS.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A runner cannot travel. The copy starts its own when it is first used."""
-        return Session, (self._model, self.backend, self._threads)
+        return Session, (self._model, self.backend, self._options)
 
     def start(self) -> Runner:
         with self._lock:
-            self._runner = self._runner or open_runner(self._model, self.backend, self._threads)
+            self._runner = self._runner or open_runner(self._model, self.backend, self._options)
             return self._runner
 
     def detect(self, batch: list[Fitted], *, enlarges_masks: bool = True) -> list[Detections]:

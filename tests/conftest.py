@@ -12,7 +12,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import HealthCheck, settings
+from PIL import Image
 
+_OPEN = Image.open
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=40, derandomize=True, **_COMMON)
 settings.register_profile("long", max_examples=2000, **_COMMON)
@@ -59,6 +61,12 @@ def shared_exports():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(networks, "export", remembered)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def pillows_own_open():
+    """Importing Ultralytics replaces it."""
+    Image.open = _OPEN
 
 
 @pytest.fixture

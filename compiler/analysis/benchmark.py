@@ -18,6 +18,7 @@ from detc.runtime.inputs import Tensors, fit_picture, pack
 from detc.runtime.pictures import load_picture
 from detc.runtime.progress import announce
 from detc.runtime.runners import choose_backend, open_runner
+from detc.runtime.runners.options import Options
 from detc.runtime.runners.ort import CpuRunner
 from detc.runtime.stored import StoredModel
 
@@ -56,14 +57,20 @@ class Benchmark:
 
 
 def bench(
-    model: StoredModel, picture: Path | None, backend: str | None, *, warmup: int, runs: int
+    model: StoredModel,
+    picture: Path | None,
+    backend: str | None,
+    *,
+    warmup: int,
+    runs: int,
+    tf32: bool = False,
 ) -> Benchmark:
     backend = choose_backend(model, backend)
     batch = model.metadata.input.batch
     feeds = _feeds(model, picture)
     announce("Loading the model")
     start = time.perf_counter()
-    runner = open_runner(model, backend)
+    runner = open_runner(model, backend, Options(tf32=tf32, live_rows_only=True))
     load_seconds = time.perf_counter() - start
     laps = []
     for number in range(warmup + runs):

@@ -12,6 +12,10 @@ from detc.compiler.cli.terminal import AsJson, Backend, Status
 from detc.runtime import files
 from detc.runtime.errors import DetcError
 
+Tf32 = Annotated[
+    bool, typer.Option("--tf32", help="Allow TF32, which rounds past the fp32 tolerances.")
+]
+
 
 def build(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A compiled ONNX file.")],
@@ -22,9 +26,7 @@ def build(
     backend: Annotated[
         str | None, typer.Option(help="tensorrt or tensorrt_rtx. By default, the one installed.")
     ] = None,
-    tf32: Annotated[
-        bool, typer.Option("--tf32", help="Allow TF32, which rounds past the fp32 tolerances.")
-    ] = False,
+    tf32: Tf32 = False,
 ) -> None:
     """Build a TensorRT engine, and keep the model's metadata beside it."""
     from detc.runtime import engines, stored
@@ -111,6 +113,7 @@ def bench(
     warmup: Annotated[int, typer.Option(min=0, help="Runs that are not counted.")] = 3,
     runs: Annotated[int, typer.Option(min=1, help="Runs that are timed.")] = 20,
     backend: Backend = None,
+    tf32: Tf32 = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's latency, throughput and memory, and its time by step."""
@@ -118,8 +121,10 @@ def bench(
     from detc.runtime.stored import read_model
 
     with showing_progress():
-        result = benchmark.bench(read_model(model), image, backend, warmup=warmup, runs=runs)
+        stored = read_model(model)
+        result = benchmark.bench(stored, image, backend, warmup=warmup, runs=runs, tf32=tf32)
     terminal.report(result, as_json=as_json)
+    terminal.point_to_a_faster_target(stored.metadata.target, result.backend)
     if image is None:
         terminal.complain(
             "note: this ran on noise, and a real picture may take longer: see `--image`"

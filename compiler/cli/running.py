@@ -68,6 +68,7 @@ def run(
 ) -> None:
     """Detect objects in pictures and videos."""
     from detc.runtime import folders, inputs, stored
+    from detc.runtime.runners.options import Options
     from detc.runtime.session import Session
 
     wanted = _Files(draw, coco, annotations, csv, yolo)
@@ -77,7 +78,7 @@ def run(
         stack.enter_context(showing_progress())
         announce("Loading the model")
         threads = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
-        session = Session(stored.read_model(model), backend, threads)
+        session = Session(stored.read_model(model), backend, Options(threads))
         way = session.metadata.fit if fit is FitChoice.auto else inputs.checked_fit(fit.value)
         work = folders.Work(session, way, bool(coco), bool(draw), overlap, threshold)
         sinks = wanted.open(stack, names, work.finder.session.metadata, recursive=recursive)
@@ -92,6 +93,7 @@ def run(
     noun = "file" if any(map(finding.is_video, names)) else "picture"
     if draw and not as_json:
         terminal.say(f"drew {count(len(teller.read), noun)} into {draw}")
+    terminal.point_to_a_faster_target(session.metadata.target, session.backend)
     if failed := len(teller.failed):
         terminal.complain(f"error: {failed} of {count(len(names), noun)} could not be read")
         raise typer.Exit(Status.BAD_INPUT)

@@ -95,3 +95,8 @@ def report(result: Any, *, as_json: bool) -> None:
         say_json(result.to_dict())
     else:
         say(result)
+
+
+def point_to_a_faster_target(target: str, backend: str) -> None:
+    if target == "portable" and backend in ("onnxruntime", "openvino"):
+        complain(f"note: on a CPU, a model compiled with `target = {backend}` runs faster")

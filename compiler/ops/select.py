@@ -1,13 +1,15 @@
 """Ranking and picking rows."""
 
+import math
+
 import numpy as np
 
-from detc.compiler.graph import Ops, Value
+from detc.compiler.graph import FLOAT, Ops, Value
 
 DEAD = -1e30
 """The score of a row that a filter has removed: below any real score or logit."""
 
-_TAKEN = 2 * DEAD
+_TAKEN, _FILLER = 2 * DEAD, 3 * DEAD
 
 
 def keep_where(op: Ops, condition: Value, scores: Value) -> Value:
@@ -27,13 +29,38 @@ def top_k(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:
     k = min(k, scores.shape[-1])
     axis = len(scores.shape) - 1
     count = min(k, op.choices.max_top_k or k)
-    best, indices = op.emit("TopK", [scores, [count]], {"axis": axis}, outputs=2)
-    indices = indices.to(op.index_type)
+    best, indices = _one_pass(op, scores, count)
     if count == k:
         return best, indices
     marks = op.Expand(op.constant(_TAKEN), list(best.shape))
     more = top_k(op, op.ScatterElements(scores, indices, marks, axis=axis), k - count)
     return op.Concat(best, more[0], axis=axis), op.Concat(indices, more[1], axis=axis)
+
+
+def _one_pass(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:
+    *leading, length = scores.shape
+    group = round(math.sqrt(length / k))
+    if length <= (op.choices.longest_top_k_row or length) or group < 2:
+        best, indices = op.emit("TopK", [scores, [k]], {"axis": len(leading)}, outputs=2)
+        return best, indices.to(op.index_type)
+    best, indices = _through_groups(op, scores.reshape(-1, length), k, group)
+    return best.reshape(*leading, k), indices.reshape(*leading, k)
+
+
+def _through_groups(op: Ops, scores: Value, k: int, size: int) -> tuple[Value, Value]:
+    """The best k of [B,N] lie in the k groups with the best maxima: two short rows for one long."""
+    batch, length = scores.shape
+    count = math.ceil(length / size)
+    groups = extend(op, scores, count * size, _FILLER).reshape(batch, count, size)
+    _, chosen = _one_pass(op, groups.max(2)[..., 0], k)
+    # Back in their own order, so that equal scores rank as they would in one row.
+    negated, _ = _one_pass(op, 0 - chosen.to(FLOAT), k)
+    chosen = (0 - negated).to(op.index_type)
+    best, picks = _one_pass(op, take(op, groups, chosen).reshape(batch, -1), k)
+    slots, within = unravel(op, picks, size)
+    indices = take(op, chosen, slots) * size + within
+    # Only NaN can let a filler in, but its index must still be one of the row's.
+    return best, indices if count * size == length else op.Min(indices, length - 1)
 
 
 def shuffled_top_k(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:

@@ -15,7 +15,7 @@ _NOT_YET = """Attention Col2Im DeformConv LpPool MaxUnpool RMSNormalization Rota
 RULES = (rules.Refuse(f"{_NEVER} {_NOT_YET}".split(), "has no conversion", source=_TRIED),)
 _RULES_2026 = (rules.Refuse(_NEVER.split(), "has no conversion", source=_TRIED),)
 
-_ON_CPU = Choices(moves_bytes=True, nms_block=512, gather_elements=1 << 22)
+_ON_CPU = Choices(longest_top_k_row=None, moves_bytes=True, nms_block=512, gather_elements=1 << 22)
 
 OPENVINO = Target(
     (

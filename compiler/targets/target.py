@@ -26,6 +26,8 @@ class Choices:
     avoids: tuple[str, ...] = ()
     """Ops that the target takes, but that are better written in terms of others."""
     max_top_k: int | None = None
+    longest_top_k_row: int | None = 20_000
+    """A GPU gives each row of a top-k to few of its cores, so a longer one is cut into groups."""
     index_type: Literal["INT32", "INT64"] = "INT32"
     nms_block: int = 1024
     """How many candidates are compared with each other at once."""

@@ -6,7 +6,10 @@ from typing import Protocol
 from detc.runtime.contract import LIMITS_HIT
 from detc.runtime.errors import DetcError
 from detc.runtime.inputs import Tensors
+from detc.runtime.runners.options import Options
 from detc.runtime.stored import StoredModel
+
+ON_GPU = ("cuda", "tensorrt", "tensorrt_rtx")
 
 _MODULES = {
     "onnxruntime": "ort",
@@ -33,9 +36,16 @@ def choose_backend(model: StoredModel, backend: str | None) -> str:
     return backend
 
 
-def open_runner(model: StoredModel, backend: str | None = None, threads: int = 0) -> Runner:
-    """`threads` holds a CPU runtime to so many. 0 leaves it all of the machine."""
-    backend = choose_backend(model, backend)
+def open_runner(
+    model: StoredModel, backend: str | None = None, options: Options | None = None
+) -> Runner:
+    backend, options = choose_backend(model, backend), options or Options()
+    if type(options.device) is not int or options.device < 0:
+        raise DetcError(f"`device` is a GPU's number, from 0, not {options.device!r}")
+    if options.device and backend not in ON_GPU:
+        raise DetcError(f"`device` chooses a GPU, and the backend `{backend}` runs on the CPU")
+    if options.tf32 and model.library:
+        raise DetcError("an engine's arithmetic is fixed: for TF32, use `detc build --tf32`")
     module = importlib.import_module(f"{__name__}.{_MODULES[backend]}")
-    runner: Runner = module.start(model, backend, threads)
+    runner: Runner = module.start(model, backend, options)
     return runner

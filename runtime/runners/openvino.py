@@ -3,6 +3,7 @@
 from detc.runtime.errors import DetcError
 from detc.runtime.inputs import Tensors
 from detc.runtime.libraries import require
+from detc.runtime.runners.options import Options
 from detc.runtime.stored import StoredModel
 
 
@@ -23,5 +24,5 @@ class OpenVinoRunner:
         return {name: tensor for port, tensor in outputs.items() for name in port.get_names()}
 
 
-def start(model: StoredModel, backend: str, threads: int) -> OpenVinoRunner:
-    return OpenVinoRunner(model, threads)
+def start(model: StoredModel, backend: str, options: Options) -> OpenVinoRunner:
+    return OpenVinoRunner(model, options.threads)

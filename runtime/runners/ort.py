@@ -6,14 +6,25 @@ from typing import Any
 
 import numpy as np
 import onnx.parser
+from numpy.typing import NDArray
 
+from detc.runtime.contract import COUNT, MASKS
+from detc.runtime.detections import canonical
 from detc.runtime.errors import DetcError, first_line
 from detc.runtime.inputs import Tensors
 from detc.runtime.libraries import require
+from detc.runtime.metadata import Metadata
+from detc.runtime.runners.options import Options
 from detc.runtime.stored import StoredModel
 
 _CUDA = "CUDAExecutionProvider"
 _ONE_NODE = '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Relu(x) }'
+_FIRST_ROWS = """
+<ir_version: 8, opset_import: ["": 17]>
+g ({type}[B,K,H,W] masks, int64[1] end) => ({type}[B,N,H,W] rows)
+<int64[1] start = {{0}}, int64[1] axis = {{1}}>
+{{ rows = Slice(masks, start, end, axis) }}
+"""
 _TYPES = {"float": "float32", "double": "float64"}
 
 
@@ -37,25 +48,28 @@ class CpuRunner:
 class CudaRunner:
     """Inputs and outputs keep their addresses on the device, so one CUDA graph replays it all."""
 
-    def __init__(self, model: StoredModel) -> None:
+    def __init__(self, model: StoredModel, options: Options) -> None:
         # ONNX Runtime forbids using one CUDA graph from several threads, even in turn.
         self._thread = ThreadPoolExecutor(1)
-        self._thread.submit(self._start, model).result()
+        self._thread.submit(self._start, model, options).result()
 
     def run(self, feeds: Tensors) -> Tensors:
         return self._thread.submit(self._run, feeds).result()
 
-    def _start(self, model: StoredModel) -> None:
-        ort = require("onnxruntime")
-        _require_cuda(ort)
-        # TF32 would round an fp32 model past its tolerances.
-        options = {"enable_cuda_graph": "1", "prefer_nhwc": "1", "use_tf32": "0"}
+    def _start(self, model: StoredModel, options: Options) -> None:
+        ort, card = require("onnxruntime"), {"device_id": str(options.device)}
+        _require_cuda(ort, card)
+        tf32 = str(int(options.tf32))
+        settings = card | {"enable_cuda_graph": "1", "prefer_nhwc": "1", "use_tf32": tf32}
         strict = _options()
         strict.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        self._session = _session(model.data, [(_CUDA, options)], strict)
+        self._session = _session(model.data, [(_CUDA, settings)], strict)
+        self._first_rows = None
+        if options.live_rows_only and model.metadata.pastes_masks:
+            self._first_rows = FirstRows(model.metadata, (_CUDA, card))
         self._binding = self._session.io_binding()
-        self._inputs = _on_device(ort, self._session.get_inputs())
-        self._outputs = _on_device(ort, self._session.get_outputs())
+        self._inputs = _on_device(ort, self._session.get_inputs(), options.device)
+        self._outputs = _on_device(ort, self._session.get_outputs(), options.device)
         for name, value in self._inputs.items():
             self._binding.bind_ortvalue_input(name, value)
         for name, value in self._outputs.items():
@@ -65,10 +79,29 @@ class CudaRunner:
         for name, value in self._inputs.items():
             value.update_inplace(feeds[name])
         self._session.run_with_iobinding(self._binding)
-        return {name: value.numpy() for name, value in self._outputs.items()}
+        if self._first_rows is None:
+            return {name: value.numpy() for name, value in self._outputs.items()}
+        small = {name: value.numpy() for name, value in self._outputs.items() if name != MASKS}
+        most = int(canonical(small)[COUNT].max())
+        return small | {MASKS: self._first_rows(self._outputs[MASKS], most)}
 
 
-def _require_cuda(ort: Any) -> None:
+class FirstRows:
+    """Fetches the first masks of each picture. ONNX Runtime copies only whole tensors."""
+
+    def __init__(self, about: Metadata, provider: object) -> None:
+        masks = next(tensor for tensor in about.output_tensors if tensor.name == MASKS)
+        text = _FIRST_ROWS.format(type="uint8" if masks.dtype == "uint8" else "float")
+        model = onnx.parser.parse_model(text).SerializeToString()
+        self._session = _session(model, [provider], _options())
+
+    def __call__(self, masks: Any, count: int) -> NDArray[Any]:
+        end = np.array([max(count, 1)], np.int64)
+        rows: NDArray[Any] = self._session.run(None, {"masks": masks, "end": end})[0]
+        return rows
+
+
+def _require_cuda(ort: Any, card: dict[str, str]) -> None:
     """With a model of one node, since a real one would first fail for needing the CPU instead."""
     if _CUDA not in ort.get_available_providers():
         raise DetcError(
@@ -79,17 +112,17 @@ def _require_cuda(ort: Any) -> None:
     hint = "ONNX Runtime's CUDA provider did not start: check the GPU's driver, CUDA and cuDNN"
     tiny = onnx.parser.parse_model(_ONE_NODE).SerializeToString()
     try:
-        started = _session(tiny, [_CUDA], _options()).get_providers()
+        started = _session(tiny, [(_CUDA, card)], _options()).get_providers()
     except DetcError as error:
         raise DetcError(f"{hint}: {first_line(error.__cause__ or error)}") from error
     if _CUDA not in started:
         raise DetcError(hint)
 
 
-def start(model: StoredModel, backend: str, threads: int) -> CpuRunner | CudaRunner:
+def start(model: StoredModel, backend: str, options: Options) -> CpuRunner | CudaRunner:
     if backend == "cuda":
-        return CudaRunner(model)
-    return CpuRunner(model.data, model.metadata.target, intra_op_num_threads=threads)
+        return CudaRunner(model, options)
+    return CpuRunner(model.data, model.metadata.target, intra_op_num_threads=options.threads)
 
 
 def _options(**settings: object) -> Any:
@@ -107,10 +140,10 @@ def _session(model: bytes, providers: list[Any], options: Any) -> Any:
         raise DetcError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
 
 
-def _on_device(ort: Any, tensors: list[Any]) -> dict[str, Any]:
+def _on_device(ort: Any, tensors: list[Any], device: int) -> dict[str, Any]:
     def allocate(tensor: Any) -> Any:
         name = tensor.type.removeprefix("tensor(").removesuffix(")")
         dtype = np.dtype(_TYPES.get(name, name)).type
-        return ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape, dtype, "cuda", 0)
+        return ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape, dtype, "cuda", device)
 
     return {tensor.name: allocate(tensor) for tensor in tensors}

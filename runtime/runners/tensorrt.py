@@ -4,65 +4,37 @@ import ctypes
 import math
 import warnings
 import weakref
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from detc.runtime.contract import COUNT, MASKS
+from detc.runtime.detections import canonical
 from detc.runtime.engines import build_from, logger_for
-from detc.runtime.errors import DetcError, DetcWarning, first_line
+from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.inputs import Tensors
 from detc.runtime.libraries import require
+from detc.runtime.runners.cuda import Cuda
+from detc.runtime.runners.options import Options
 from detc.runtime.stored import StoredModel
 
 _TURING = (7, 5)
 
 
-class Cuda:
-    """The CUDA runtime's calls, raising on failure: `cuda.Malloc(n)` is `cudaMalloc`."""
-
-    def __init__(self) -> None:
-        self.api = require("cuda.bindings.runtime")
-        try:
-            found = self.GetDeviceCount()
-        except (DetcError, RuntimeError) as error:
-            reason = (
-                self._old_driver() or f"running an engine needs an NVIDIA GPU: {first_line(error)}"
-            )
-            raise DetcError(reason) from error
-        if not found:
-            raise DetcError("running an engine needs an NVIDIA GPU, and there is none")
-
-    def _old_driver(self) -> str | None:
-        """The runtime gives one error for no driver and for an old one."""
-        with suppress(DetcError, RuntimeError):
-            driver, needed = self.DriverGetVersion() // 1000, self.api.CUDART_VERSION // 1000
-            if 0 < driver < needed:
-                return (
-                    f"the GPU's driver is for CUDA {driver}, and these packages are for "
-                    f"CUDA {needed}: update it, or run "
-                    f"`pip install 'cuda-bindings<{driver + 1}' tensorrt-cu{driver}`"
-                )
-        return None
-
-    def __getattr__(self, name: str) -> Any:
-        def call(*arguments: object) -> Any:
-            status, *results = getattr(self.api, f"cuda{name}")(*arguments)
-            if int(status):
-                raise DetcError(f"cuda{name} failed with {getattr(status, 'name', status)}")
-            return results[0] if results else None
-
-        return call
-
-
 class EngineRunner:
-    def __init__(self, model: StoredModel, library: str) -> None:
-        trt = require(library)
-        self._cuda = cuda = Cuda()
-        self._cleanup = ExitStack()
+    def __init__(self, model: StoredModel, library: str, options: Options) -> None:
+        require(library)
+        self._cuda, self._cleanup = Cuda(options.device), ExitStack()
         weakref.finalize(self, self._cleanup.close)
-        plan = (model if model.library else build_from(model, library)).data
+        self._fetches_live_masks = options.live_rows_only and model.metadata.pastes_masks
+        with self._cuda.current():
+            engine = model if model.library else build_from(model, library, tf32=options.tf32)
+            self._load(engine.data, library)
+
+    def _load(self, plan: bytes, library: str) -> None:
+        trt, cuda = require(library), self._cuda
         logger = logger_for(library)
         logger.errors.clear()
         self._runtime = trt.Runtime(logger)
@@ -85,7 +57,7 @@ class EngineRunner:
         self._graph = self._graph_if_possible()
 
     def _why_not(self, library: str, reason: str) -> str:
-        kinds, card = self._cuda.api.cudaDeviceAttr, self._cuda.GetDevice()
+        kinds, card = self._cuda.api.cudaDeviceAttr, self._cuda.device
         capability = tuple(
             self._cuda.DeviceGetAttribute(part, card)
             for part in (
@@ -103,12 +75,25 @@ class EngineRunner:
     def run(self, feeds: Tensors) -> Tensors:
         for name, host in self._inputs.items():
             np.copyto(host, feeds[name], casting="no")
-        if self._graph is None:
-            self._enqueue()
-        else:
-            self._cuda.GraphLaunch(self._graph, self._stream)
-        self._cuda.StreamSynchronize(self._stream)
+        with self._cuda.current():
+            if self._graph is None:
+                self._enqueue()
+            else:
+                self._cuda.GraphLaunch(self._graph, self._stream)
+            self._cuda.StreamSynchronize(self._stream)
+            if self._fetches_live_masks:
+                self._fetch_live_masks()
         return self._outputs
+
+    def _fetch_live_masks(self) -> None:
+        counts = canonical(self._outputs)[COUNT][:, 0]
+        for row, (masks, count) in enumerate(zip(self._outputs[MASKS], counts, strict=True)):
+            self._fetch(masks[:count], int(self._addresses[MASKS]) + row * masks.nbytes)
+        self._cuda.StreamSynchronize(self._stream)
+
+    def _fetch(self, host: NDArray[Any], address: int) -> None:
+        to_host = self._cuda.api.cudaMemcpyKind.cudaMemcpyDeviceToHost
+        self._cuda.MemcpyAsync(host.ctypes.data, address, host.nbytes, to_host, self._stream)
 
     def _allocate(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         """A device buffer, and its twin in pinned memory, which a captured copy needs."""
@@ -158,9 +143,9 @@ class EngineRunner:
         if not self._context.execute_async_v3(int(self._stream)):
             raise DetcError("TensorRT could not start the engine")
         for name, host in self._outputs.items():
-            device = self._addresses[name]
-            copy(host.ctypes.data, device, host.nbytes, kinds.cudaMemcpyDeviceToHost, self._stream)
+            if name != MASKS or not self._fetches_live_masks:
+                self._fetch(host, self._addresses[name])
 
 
-def start(model: StoredModel, backend: str, threads: int) -> EngineRunner:
-    return EngineRunner(model, backend)
+def start(model: StoredModel, backend: str, options: Options) -> EngineRunner:
+    return EngineRunner(model, backend, options)

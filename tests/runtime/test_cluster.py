@@ -12,6 +12,7 @@ from PIL import Image
 from detc.compiler.cli.running import with_ray_address
 from detc.runtime.cluster import spread
 from detc.runtime.folders import Outcome, Work
+from detc.runtime.runners.options import Options
 from detc.runtime.session import Session
 from support.cases import DEMO_PICTURES, demo
 from support.commands import detc
@@ -61,7 +62,7 @@ def test_a_killed_worker_loses_nothing(cluster, paths, here):
                 os.kill(os.getpid(), signal.SIGKILL)
             return Work._outcome(self, path, *rest)
 
-    session = Session(demo().stored, threads=1)
+    session = Session(demo().stored, None, Options(threads=1))
     outcomes = list(spread(Dying(session, "letterbox"), paths, None))
     assert (here / "killed").exists()
     assert outcomes == list(Work(session, "letterbox")(paths))
@@ -85,7 +86,7 @@ def test_pages_come_back_with_their_files(cluster, here):
     pages[0].save("pages.tif", save_all=True, append_images=pages[1:])
     paths, work = (
         [Path("pages.tif"), DEMO_PICTURES / "one.jpg"],
-        Work(Session(demo().stored, threads=1), "letterbox"),
+        Work(Session(demo().stored, None, Options(threads=1)), "letterbox"),
     )
     assert list(spread(work, paths, None)) == list(work(paths))
 
@@ -98,7 +99,11 @@ def test_a_picture_that_always_kills_its_worker_is_named(cluster, paths):
                 os.kill(os.getpid(), signal.SIGKILL)
             return Work._outcome(self, path, *rest)
 
-    outcomes = list(spread(Dying(Session(demo().stored, threads=1), "letterbox"), paths[:6], None))
+    outcomes = list(
+        spread(
+            Dying(Session(demo().stored, None, Options(threads=1)), "letterbox"), paths[:6], None
+        )
+    )
     assert [bool(outcome.detections) for outcome in outcomes] == [True] * 3 + [False] + [True] * 2
     assert "03 é.jpg: it kills each worker" in outcomes[3].error
 
@@ -110,5 +115,5 @@ def test_a_gpu_backend_gets_an_actor_for_each_gpu(cluster, paths, monkeypatch):
             return Outcome(path, warnings=list(map(str, ray.get_gpu_ids())))
 
     monkeypatch.setattr("detc.runtime.cluster._ON_GPU", ["onnxruntime"])
-    work = Reporting(Session(demo().stored, threads=1), "letterbox")
+    work = Reporting(Session(demo().stored, None, Options(threads=1)), "letterbox")
     assert [outcome.warnings for outcome in spread(work, paths[:9], None)] == [["0"]] * 9

@@ -72,3 +72,8 @@ def floats(values):
 def random_boxes(rng, *shape, side=100):
     corners = rng.uniform(0, side, (*shape, 2, 2))
     return floats(np.sort(corners, axis=-2).reshape(*shape, 4))
+
+
+def longest_top_k_row(proto):
+    graph = ir.from_proto(proto).graph
+    return max(node.inputs[0].shape[-1] for node in graph if node.op_type == "TopK")

@@ -27,6 +27,8 @@ def test_explain_prints_the_program_and_the_passes():
         "kind": "Scale",
         "short": 240,
         "long": 320,
+        "rounding": "down",
+        "multiple": 1,
     }
     assert (steps["postprocess.limit"]["values"], steps["postprocess.limit"]["place"]) == (
         {"n": 40},

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from detc.compiler.ops.select import DEAD, above, shuffled_top_k, take, top_k
-from support.graphs import LOWERINGS, evaluate, floats, reusable
+from support.graphs import LOWERINGS, build, evaluate, floats, longest_top_k_row, reusable, runnable
 
 
 @pytest.mark.parametrize("target", LOWERINGS)
@@ -40,3 +40,14 @@ def test_any_scores_rank_as_torch_ranks_those_that_pass(scores):
 
 
 ranked = reusable(lambda op, x: shuffled_top_k(op, above(op, x, 0), 5), (2, 9))
+
+
+@pytest.mark.parametrize("target", ["portable", "cuda"])
+@pytest.mark.parametrize(("length", "k"), [(20_001, 1), (163_201, 1000), (90_000, 4000)])
+def test_a_long_row_goes_through_groups_with_the_same_order_of_ties(target, length, k):
+    scores = floats(np.random.default_rng(0).integers(0, 300, (2, length)))
+    scores[1, 50:-1] = DEAD
+    model = build(lambda op, x: top_k(op, x, k), scores, target=target)
+    _, rows = runnable(model)(scores)
+    np.testing.assert_array_equal(rows, np.argsort(-scores, kind="stable")[:, :k])
+    assert longest_top_k_row(model) <= 20_000

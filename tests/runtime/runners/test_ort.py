@@ -4,12 +4,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import numpy as np
 import onnxruntime
 import pytest
 
-from detc.runtime import DetcError
+from detc.runtime import DetcError, Detector
 from detc.runtime.runners import ort
-from support.cases import shared
+from detc.runtime.runners.options import Options
+from support.cases import demo, shared
 
 CUDA = "CUDAExecutionProvider"
 
@@ -20,7 +22,7 @@ def test_threads_share_a_cuda_graph_through_one_thread(monkeypatch):
     library.get_available_providers.return_value = session.get_providers.return_value = [CUDA]
     session.run_with_iobinding = lambda binding: threads.append(threading.get_ident())
     monkeypatch.setattr(ort, "require", lambda name: library)
-    runner = ort.CudaRunner(shared("ssd").stored)
+    runner = ort.CudaRunner(shared("ssd").stored, Options())
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(runner.run, [{}] * 20))
     runner.run({})
@@ -33,4 +35,30 @@ def test_a_provider_that_is_listed_but_does_not_load(monkeypatch):
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA])
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
     with pytest.raises(DetcError, match="did not start: check the GPU's driver"):
-        ort.CudaRunner(shared("ssd").stored)
+        ort.CudaRunner(shared("ssd").stored, Options())
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"), [({}, ("0", "0")), ({"tf32": True, "device": 3}, ("1", "3"))]
+)
+def test_tf32_and_the_card_reach_the_provider(options, wanted, monkeypatch):
+    library = mock.MagicMock()
+    session = library.InferenceSession.return_value
+    library.get_available_providers.return_value = session.get_providers.return_value = [CUDA]
+    monkeypatch.setattr(ort, "require", lambda name: library)
+    Detector(shared("ssd").path, backend="cuda", **options)
+    ((_, settings),) = library.InferenceSession.call_args.args[2]
+    assert (settings["use_tf32"], settings["device_id"]) == wanted
+
+
+@pytest.mark.parametrize(("device", "words"), [(1, "runs on the CPU"), ("cuda:0", "GPU's number")])
+def test_a_card_that_cannot_be_meant(device, words):
+    with pytest.raises(DetcError, match=words):
+        Detector(shared("ssd").path, device=device)
+
+
+def test_the_first_masks_are_cut_out_before_they_are_copied():
+    about = demo("postprocess.masks=image", "input.batch=2").stored.metadata
+    masks = np.random.default_rng(0).random((2, 9, 4, 5), np.float32)
+    held = onnxruntime.OrtValue.ortvalue_from_numpy(masks)
+    np.testing.assert_equal(ort.FirstRows(about, "CPUExecutionProvider")(held, 3), masks[:, :3])

@@ -12,11 +12,14 @@ import numpy as np
 import pytest
 import tensorrt_rtx as trt
 from cuda.bindings import runtime as cudart
+from PIL import Image
 
 from detc.runtime import DetcError, DetcWarning, engines
+from detc.runtime.runners import cuda
 from detc.runtime.runners import tensorrt as runner
+from detc.runtime.runners.options import Options
 from detc.runtime.stored import StoredModel
-from support.cases import shared
+from support.cases import DEMO_PICTURES, demo, shared
 from support.pictures import picture
 
 TYPES = {"uint8": trt.uint8, "int32": trt.int32, "float32": trt.float32}
@@ -28,6 +31,7 @@ class Device:
     def __init__(self):
         self.memory, self.captured, self.launches = {}, None, 0
         self.is_capturable, self.failing = True, {}
+        self.card, self.copied, self.launched_on = 0, 0, None
 
     def __getattr__(self, name):
         real = getattr(cudart, name)
@@ -50,7 +54,20 @@ class Device:
     MallocHost, FreeHost = Malloc, Free
 
     def MemcpyAsync(self, target, source, size, kind, stream):
-        self.enqueue(lambda: ctypes.memmove(target, source, size))
+        self.enqueue(lambda: self.copy(target, source, size))
+
+    def copy(self, target, source, size):
+        self.copied += size
+        ctypes.memmove(target, source, size)
+
+    def GetDeviceCount(self):
+        return 2
+
+    def GetDevice(self):
+        return self.card
+
+    def SetDevice(self, card):
+        self.card = card
 
     def StreamBeginCapture(self, stream, mode):
         self.captured = []
@@ -64,6 +81,7 @@ class Device:
 
     def GraphLaunch(self, graph, stream):
         self.launches += 1
+        self.launched_on = self.card
         for work in graph:
             work()
 
@@ -105,16 +123,14 @@ def engine_for(case, device):
     )
 
 
-def started(monkeypatch, device, *, loads=True):
-    case = shared("ssd")
+def started(monkeypatch, device, /, case=None, *, loads=True, **options):
+    case = case or shared("ssd")
     engine = engine_for(case, device) if loads else None
     runtime = like(trt.Runtime, deserialize_cuda_engine=lambda plan: engine)
     monkeypatch.setattr(trt, "Runtime", lambda logger: runtime)
-    monkeypatch.setattr(
-        runner, "require", {"tensorrt_rtx": trt, "cuda.bindings.runtime": device}.get
-    )
+    monkeypatch.setattr(cuda, "require", lambda name: device)
     return runner.EngineRunner(
-        StoredModel(b"", case.stored.metadata, "tensorrt_rtx"), "tensorrt_rtx"
+        StoredModel(b"", case.stored.metadata, "tensorrt_rtx"), "tensorrt_rtx", Options(**options)
     )
 
 
@@ -141,6 +157,23 @@ def test_where_capture_fails_it_runs_without_a_graph(change, monkeypatch):
     feeds = {"images": picture(0)[None]}
     np.testing.assert_equal(engine.run(feeds), shared("ssd").run(feeds))
     assert device.launches == 0
+
+
+def test_only_the_live_rows_of_pasted_masks_are_fetched(monkeypatch):
+    case, device = demo("postprocess.masks=image", "input.batch=2"), Device()
+    engine = started(monkeypatch, device, case, live_rows_only=True)
+    pictures = [Image.open(DEMO_PICTURES / name) for name in ("few.jpg", "one.jpg")]
+    feeds, device.copied = {"images": np.stack(pictures)}, 0
+    masks = engine.run(feeds)["detection_masks"]
+    np.testing.assert_equal(masks, case.run(feeds)["detection_masks"])
+    assert (device.copied - feeds["images"].nbytes) // masks[0, 0].nbytes == 5 + 1
+
+
+def test_it_runs_on_the_chosen_card_and_leaves_the_callers(monkeypatch):
+    started(monkeypatch, cards := Device(), device=1).run({"images": picture(0)[None]})
+    assert (cards.launched_on, cards.card) == (1, 0)
+    with pytest.raises(DetcError, match="there is no GPU 2"):
+        started(monkeypatch, cards, device=2)
 
 
 def test_turing_is_named(monkeypatch):

@@ -1,0 +1,13 @@
+"""What a caller may ask of any runner."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int = 0
+    """For a CPU runtime. 0 leaves it all of the machine."""
+    tf32: bool = False
+    device: int = 0
+    live_rows_only: bool = False
+    """Whether pasted masks past the count may be missing or stale, to spare a GPU their copy."""
