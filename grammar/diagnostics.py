@@ -1,9 +1,10 @@
 """A diagnostic is data: a place, a cause and a way out. This is its one renderer."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from detc.grammar.source import Span
@@ -18,6 +19,8 @@ class Diagnostic:
     span: Span | None = None
     hint: str = ""
     severity: Literal["error", "warning"] = "error"
+    replacement: str | None = None
+    """What the hint proposes in place of the span's text."""
 
     def __str__(self) -> str:
         return f"{self.severity}: {self.body}"
@@ -57,12 +60,27 @@ def _columns(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    by_case = {option.casefold(): option for option in known}
+    close = difflib.get_close_matches(word.casefold(), by_case, n=1)
+    return by_case[close[0]] if close else None
+
+
+def respelt(found: Diagnostic, word: str, known: Iterable[str]) -> Diagnostic:
+    """With `suggest`'s hint for a word in its span, and the span's text as that would have it."""
+    options = list(known)
+    hinted = replace(found, hint=suggest(word, options))
+    if found.span is None or (close := closest(word, options)) is None:
+        return hinted
+    text, count = re.subn(rf"(?<!\w){re.escape(word)}(?!\w)", lambda _: close, found.span.text)
+    return replace(hinted, replacement=text if count == 1 else None)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A hint naming the closest known word, or else all of them."""
     options = list(known)
-    by_case = {option.casefold(): option for option in options}
-    if close := difflib.get_close_matches(word.casefold(), by_case, n=1):
-        return f"did you mean `{by_case[close[0]]}`?"
+    if close := closest(word, options):
+        return f"did you mean `{close}`?"
     shown = [f"`{option}`" for option in options[:_CHOICES_SHOWN]]
     if len(options) > _CHOICES_SHOWN:
         shown.append("...")

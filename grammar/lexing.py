@@ -1,5 +1,6 @@
 """A spec as a stream of tokens, for the formatter and for going on after a syntax error."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,19 @@ def language() -> Lark:
 def tokens(text: str) -> Iterator[Token]:
     """With the comments."""
     return (token for token in language().lex(text, dont_ignore=True) if token.type != "SPACE")
+
+
+def loose_tokens(text: str) -> Iterator[Token]:
+    """The same, but passing over whatever is no token."""
+    for match in _any_token().finditer(text):
+        if match.lastgroup and match.lastgroup != "SPACE":
+            yield Token(match.lastgroup, match[0], match.start())
+
+
+@cache
+def _any_token() -> re.Pattern[str]:
+    terminals = sorted(language().terminals, key=lambda terminal: -terminal.priority)
+    return re.compile("|".join(f"(?P<{t.name}>{t.pattern.to_regexp()})" for t in terminals))
 
 
 def string_value(token: str) -> str:

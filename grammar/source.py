@@ -43,5 +43,8 @@ class Span:
 
 def decode(data: bytes) -> str:
     """Text as editors save it: UTF-8, UTF-16 or UTF-32, and any line ending."""
-    text = data.decode(json.detect_encoding(data))
+    return with_plain_newlines(data.decode(json.detect_encoding(data)))
+
+
+def with_plain_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")

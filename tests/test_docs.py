@@ -12,7 +12,7 @@ from PIL import Image
 from torchvision import models
 
 from detc.compiler.cli import demo as demo_command
-from detc.compiler.spec import vocabulary
+from detc.compiler.spec import manual, vocabulary
 from detc.compiler.verification.measures.tolerances import _DEFAULTS
 from support.calibration import calibrated
 from support.cases import DEMO_PICTURES, ROOT, demo
@@ -88,15 +88,12 @@ def test_links(page):
         ]
 
 
-def test_the_reference_is_the_schema():
-    documented, block = {}, None
-    for line in (ROOT / "docs" / "language.md").read_text().splitlines():
-        block = line[5:-1] if line.startswith("### `") else block
-        if block and (row := re.match(r"\| `(.*?)\)?` \| (.*?) \|", line)):
-            documented[f"{block}.{row[1].replace('(', '.')}"] = row[2]
-    keys = [key for key in vocabulary.all_keys() if not vocabulary.is_section(key)]
-    schema = {key: vocabulary.expectation(key).description for key in keys}
-    assert documented == schema | {"model.architecture": "a builder's name"}
+def test_the_reference_is_the_schema(snapshot):
+    """`--update-snapshots` rewrites it."""
+    text = (page := ROOT / "docs" / "language.md").read_text()
+    start, end = text.index("### `model`"), text.index("## Limits")
+    snapshot(page, f"{text[:start]}{manual.reference()}\n{text[end:]}")
+    assert all(vocabulary.field(key).description for key in vocabulary.all_keys())
 
 
 def test_the_tolerances_are_the_documented_ones():

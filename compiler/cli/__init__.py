@@ -27,6 +27,7 @@ for command in (
     authoring.check,
     authoring.fmt,
     authoring.explain,
+    authoring.lsp,
     compiling.compile,
     compiling.verify,
     deploying.inspect,

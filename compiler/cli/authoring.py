@@ -123,13 +123,11 @@ def _has_errors(diagnostics: list[Diagnostic]) -> bool:
 
 
 def _diagnostics(path: Path, overrides: list[str]) -> list[Diagnostic]:
-    from detc.compiler.driver.checking import read_spec
-    from detc.compiler.spec.cautions import cautions
+    from detc.compiler.driver.checking import diagnose
+    from detc.compiler.spec.reading import read_source
 
     try:
-        return cautions(read_spec(path, overrides))
-    except SpecError as error:
-        return list(error.diagnostics)
+        return diagnose(read_source(path), overrides)
     except DetcError as error:
         return [Diagnostic(str(error))]
 
@@ -192,3 +190,15 @@ def explain(
     terminal.report(found, as_json=as_json)
     if graph:
         terminal.complain(f"wrote {graph}")
+
+
+def lsp(
+    stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some editors add this
+) -> None:
+    """Serve an editor, as a language server on standard input and output."""
+    from detc.runtime.libraries import require
+
+    require("pygls")
+    from detc.compiler.editor.server import server
+
+    server.start_io()

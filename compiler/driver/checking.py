@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from detc.compiler.common.errors import SpecError
 from detc.compiler.frontends.catalog import frontend_for
-from detc.compiler.spec.reading import parse_spec, read_source
+from detc.compiler.spec.cautions import cautions
+from detc.compiler.spec.reading import Reader, parse_spec, read_source
 from detc.compiler.spec.rules import RULES, Problems, Rule
 from detc.compiler.spec.spec import Spec
 from detc.compiler.targets.catalog import release
+from detc.grammar.diagnostics import Diagnostic
+from detc.grammar.source import Source
 from detc.runtime.errors import DetcError
 from detc.runtime.files import PathLike
 
@@ -16,6 +20,18 @@ def read_spec(path: PathLike, overrides: Sequence[str] = (), *, live: bool = Fal
     """Raises one `SpecError` with all that is wrong. `live`: the caller brings the model."""
     rules = _rules_for_a_live_model if live else all_rules
     return parse_spec(read_source(Path(path)), overrides, rules)
+
+
+def diagnose(
+    source: Source, overrides: Sequence[str] = (), read: Reader = read_source
+) -> list[Diagnostic]:
+    """Its errors, or else its warnings."""
+    try:
+        return cautions(parse_spec(source, overrides, all_rules, read))
+    except SpecError as error:
+        return list(error.diagnostics)
+    except DetcError as error:
+        return [Diagnostic(str(error))]
 
 
 def all_rules(spec: Spec) -> Iterable[Rule]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -67,6 +68,9 @@ class Frontend(Protocol):
         """What the text of one of its specs can show to be wrong."""
 
     def claims(self, spec: Spec) -> bool: ...
+
+    def absent_keys(self, spec: Spec) -> Collection[str]:
+        """Those that mean nothing for this kind of model, as far as the text tells."""
 
     def translate(self, spec: Spec, live: object | None) -> Translation:
         """`live` is a model that the caller has built, in place of the spec's."""

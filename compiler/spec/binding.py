@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from detc.compiler.spec import vocabulary
+from detc.compiler.spec import foreign, vocabulary
 from detc.compiler.spec.entries import Entries, Entry
 from detc.compiler.spec.schema import Removable
 from detc.compiler.spec.values import Nothing
 from detc.compiler.spec.vocabulary import ARGUMENTS, OFF, leaf, parent
 from detc.grammar import syntax
-from detc.grammar.diagnostics import Diagnostic, suggest
+from detc.grammar.diagnostics import Diagnostic, respelt
 from detc.grammar.source import Span
 
 ARGUMENTS_FORM = "write `arguments(name = value, ...)`"
@@ -34,8 +34,12 @@ class Binder:
         if name.value.lower() in known:
             return f"{owner}.{name.value.lower()}".lstrip(".")
         subject = f"`{leaf(owner)}`" if owner else "a spec"
-        hint = _elsewhere(owner, name.value) or suggest(name.value, known)
-        self.error(f"{subject} has no {noun} `{name.value}`", name.span, hint or "remove it")
+        message = f"{subject} has no {noun} `{name.value}`"
+        hint = _elsewhere(owner, name.value) or foreign.for_name(name.value)
+        if hint or not known:
+            self.error(message, name.span, hint or "remove it")
+        else:
+            self._diagnostics.append(respelt(Diagnostic(message, name.span), name.value, known))
         return None
 
     def add(self, key: str, value: Any, span: Span) -> bool:

@@ -1,6 +1,7 @@
 """What is legal in a spec, but probably wrong."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
@@ -20,7 +21,8 @@ def _scale(spec: Spec) -> Iterator[Diagnostic]:
         if place.written and max(values) > 1.5:
             scaled = ", ".join(f"{value / 255:.3f}" for value in values)
             message = f"`{name}` is on a scale of 0 to 1, whatever the input's type"
-            yield place.warning(message, f"did you mean [{scaled}]?")
+            found = place.warning(message, f"did you mean [{scaled}]?")
+            yield replace(found, replacement=f"[{scaled}]")
 
 
 def _candidates(spec: Spec) -> Iterator[Diagnostic]:

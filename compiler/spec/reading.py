@@ -1,12 +1,13 @@
 """A spec's file, the files it extends and its overrides, merged into one checked `Spec`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from detc.compiler.common.errors import SpecError
-from detc.compiler.spec import vocabulary
+from detc.compiler.spec import foreign, vocabulary
 from detc.compiler.spec.binding import Binder
 from detc.compiler.spec.entries import Entries, Entry, merge, nest
 from detc.compiler.spec.overrides import bind_override
@@ -15,7 +16,7 @@ from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.spec import Spec, locate
 from detc.compiler.spec.text import read_text
 from detc.grammar import syntax
-from detc.grammar.diagnostics import Diagnostic, suggest
+from detc.grammar.diagnostics import Diagnostic, respelt
 from detc.grammar.parser import parse
 from detc.grammar.source import Source, Span
 from detc.runtime.errors import DetcError
@@ -23,21 +24,27 @@ from detc.runtime.errors import DetcError
 MAX_EXTEND_DEPTH = 32
 _MAX_SHOWN = 50
 
+Reader = Callable[[Path], Source]
+
+
+def read_source(path: Path) -> Source:
+    return Source(str(path), read_text(path), path.parent)
+
 
 def parse_spec(
     source: Source,
     overrides: Sequence[str] = (),
     rules: Callable[[Spec], Iterable[Rule]] = lambda spec: RULES,
+    read: Reader = read_source,
 ) -> Spec:
     """Raises one `SpecError` with all that is wrong."""
     found: list[Diagnostic] = []
-    entries = _entries(source, (Path(source.name).resolve(),), found)
+    entries = _entries(source, (Path(source.name).resolve(),), found, read)
     for override in overrides:
         entries = merge(entries, bind_override(override, found))
-    spans = {"": Span(source, 0, 0)} | {key: entry.span for key, entry in entries.items()}
     misnamed = bool(found)
     settings, refused = _validate(entries, found)
-    spec = Spec(settings, spans)
+    spec = Spec(settings, _spans(source, entries))
     found += check_rules(spec, rules(spec), refused, misnamed=misnamed)
     if found:
         raise SpecError(*_abridged(sorted(found, key=_position)))
@@ -47,26 +54,42 @@ def parse_spec(
 def parse_stored(text: str) -> Settings:
     """A compiled model's own spec. What this release does not know in it is left out."""
     ignored: list[Diagnostic] = []
-    return _validate(_entries(Source("the model's spec", text), (), ignored), ignored)[0]
+    entries = _entries(Source("the model's spec", text), (), ignored, read_source)
+    return _validate(entries, ignored)[0]
 
 
-def read_source(path: Path) -> Source:
-    return Source(str(path), read_text(path), path.parent)
+def lenient_spec(source: Source, own: Entries, base: tuple[str, Span] | None, read: Reader) -> Spec:
+    """Whatever is sound in an unfinished text. `base` is its `extend`'s path, and where that is."""
+    ignored: list[Diagnostic] = []
+    inherited: Entries = {}
+    if base:
+        with suppress(DetcError):
+            inherited = _entries(read(locate(*base)), (), ignored, read)
+    entries = merge(inherited, own)
+    return Spec(_validate(entries, ignored)[0], _spans(source, entries))
 
 
-def _entries(source: Source, chain: tuple[Path, ...], found: list[Diagnostic]) -> Entries:
+def _spans(source: Source, entries: Entries) -> dict[str, Span]:
+    return {"": Span(source, 0, 0)} | {key: entry.span for key, entry in entries.items()}
+
+
+def _entries(
+    source: Source, chain: tuple[Path, ...], found: list[Diagnostic], read: Reader
+) -> Entries:
     tree, errors = parse(source)
+    if errors and (yaml := foreign.as_yaml(source)):
+        raise SpecError(yaml)
     found += errors
     if tree is None:
         raise SpecError(*found)
     base: Entries = {}
     for extend in tree.extends:
         try:
-            base_source, longer = _base(extend, chain, first=extend is tree.extends[0])
+            base_source, longer = _base(extend, chain, read, first=extend is tree.extends[0])
         except SpecError as error:
             found += error.diagnostics
         else:
-            base = _entries(base_source, longer, found)
+            base = _entries(base_source, longer, found, read)
     binder = Binder(found)
     for block in tree.blocks:
         binder.block(block)
@@ -74,17 +97,17 @@ def _entries(source: Source, chain: tuple[Path, ...], found: list[Diagnostic]) -
 
 
 def _base(
-    extend: syntax.Extend, chain: tuple[Path, ...], *, first: bool
+    extend: syntax.Extend, chain: tuple[Path, ...], read: Reader, *, first: bool
 ) -> tuple[Source, tuple[Path, ...]]:
     keyword, span = extend.keyword, extend.path.span
     if keyword.value.lower() != "extend":
-        hint = "did you mean `extend`?"
-        raise SpecError(Diagnostic(f"unexpected `{keyword.value}`", keyword.span, hint))
+        message, hint = f"unexpected `{keyword.value}`", "did you mean `extend`?"
+        raise SpecError(Diagnostic(message, keyword.span, hint, replacement="extend"))
     if not first:
         raise SpecError(Diagnostic("a spec has one base", span, "let that base extend this file"))
     path = locate(extend.path.value, span)
     try:
-        source = read_source(path)
+        source = read(path)
     except DetcError as error:
         raise SpecError(Diagnostic(str(error), span, "paths are relative to this file")) from None
     if path.resolve() in chain:
@@ -113,14 +136,17 @@ def _bad_value(key: str, entry: Entry) -> Diagnostic:
     name, choices = vocabulary.leaf(key), vocabulary.choices(key)
     if name in vocabulary.UNNAMED and key.count(".") == 2:
         name = vocabulary.leaf(vocabulary.parent(key))
-    if choices:
-        hint = suggest(str(entry.value), choices)
-    else:
-        hint = f"expected {vocabulary.expectation(key).description}"
-    if has_decimal_comma(entry.span):
-        hint += "; write decimals with a point"
     shown = entry.span.text if len(entry.span.text) < 40 and "\n" not in entry.span.text else None
     message = f"`{name}` cannot be `{shown}`" if shown else f"`{name}` cannot take this value"
+    if hint := foreign.for_value(key, entry.value):
+        return Diagnostic(message, entry.span, hint)
+    if ours := foreign.synonym(key, entry.value):
+        return Diagnostic(message, entry.span, f"did you mean `{ours}`?", replacement=ours)
+    if choices:
+        return respelt(Diagnostic(message, entry.span), str(entry.value), choices)
+    hint = f"expected {vocabulary.expectation(key).description}"
+    if has_decimal_comma(entry.span):
+        hint += "; write decimals with a point"
     return Diagnostic(message, entry.span, hint)
 
 

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from detc.compiler.common.errors import SpecError
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.text import read_class_names
-from detc.grammar.diagnostics import suggest
+from detc.grammar.diagnostics import respelt
 from detc.runtime.errors import DetcError, first_line
 
 
@@ -146,7 +147,7 @@ def labels(spec: Spec, names: list[str]) -> list[int] | None:
             hint = f"labels go from 0 to {len(names) - 1}"
             raise place.error(f"the model has no label {item}", hint)
         if isinstance(item, str) and item not in names:
-            raise place.error(f"the model has no class `{item}`", suggest(item, names))
+            raise SpecError(respelt(place.problem(f"the model has no class `{item}`"), item, names))
     return [label for label, name in enumerate(names) if label in wanted or name in wanted]
 
 

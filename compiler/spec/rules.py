@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from detc.compiler.common.errors import SpecError
 from detc.compiler.spec import resources, vocabulary
 from detc.compiler.spec.spec import Spec
-from detc.grammar.diagnostics import Diagnostic, suggest
+from detc.grammar.diagnostics import Diagnostic, respelt
 from detc.grammar.source import Span
 
 Problems = Iterator[Diagnostic]
@@ -203,7 +203,7 @@ def _forbid(spec: Spec) -> Problems:
     known = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain})
     for name in spec.settings.export.forbid:
         if name not in known:
-            yield spec.at("export.forbid").problem(f"ONNX has no op `{name}`", suggest(name, known))
+            yield respelt(spec.at("export.forbid").problem(f"ONNX has no op `{name}`"), name, known)
 
 
 RULES = (

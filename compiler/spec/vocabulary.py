@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from pydantic.fields import FieldInfo
+
 from detc.compiler.spec.schema import Section, Settings
 from detc.compiler.spec.values import Between, Expect
 
@@ -37,6 +39,20 @@ def _annotation(key: str) -> Any:
     if not key:
         return Settings
     return get_type_hints(_annotation(parent(key)), include_extras=True)[leaf(key)]
+
+
+def has(key: str) -> bool:
+    if not key:
+        return True
+    return has(parent(key)) and is_section(parent(key)) and leaf(key) in names(parent(key))
+
+
+def field(key: str) -> FieldInfo:
+    return section(parent(key)).model_fields[leaf(key)]
+
+
+def is_flag(key: str) -> bool:
+    return any(part is bool for part in _parts(_annotation(key)))
 
 
 def section(key: str) -> type[Section]:

@@ -1,6 +1,8 @@
 """The frontend itself. It imports torch and ONNX only once it is asked to load a network."""
 
-from detc.compiler.frontends.described.rules import RULES
+from collections.abc import Collection
+
+from detc.compiler.frontends.described.rules import RULES, absent_keys
 from detc.compiler.frontends.interface import DraftRequest, Translation
 from detc.compiler.frontends.pytorch.environment import require_torchvision
 from detc.compiler.spec.spec import Spec
@@ -11,6 +13,9 @@ class Described:
 
     def claims(self, spec: Spec) -> bool:
         return "model.onnx" in spec.spans or "head" in spec.spans
+
+    def absent_keys(self, spec: Spec) -> Collection[str]:
+        return absent_keys(spec)
 
     def translate(self, spec: Spec, live: object | None) -> Translation:
         require_torchvision()

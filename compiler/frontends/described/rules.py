@@ -17,6 +17,12 @@ _NEEDED = {
 }
 
 
+def absent_keys(spec: Spec) -> list[str]:
+    for_a_file = (*_NOT_FOR_A_FILE, "model.arguments") if "model.onnx" in spec.spans else ()
+    heads = (name for name in ("masks", "keypoints") if not spec.uses(f"head.{name}"))
+    return [*_NOT_ITS_OWN, *for_a_file, *(f"postprocess.{name}" for name in heads)]
+
+
 def _keys(spec: Spec) -> Problems:
     yield from unfit_keys(spec, _NOT_ITS_OWN, "a described model")
     if "model.onnx" in spec.spans:

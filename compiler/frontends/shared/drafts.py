@@ -10,6 +10,7 @@ from detc.compiler.common.quiet import quiet
 from detc.compiler.frontends.interface import MARK, DraftRequest, Translation
 from detc.compiler.frontends.shared.defaults import fill
 from detc.compiler.spec.entries import flatten, nest
+from detc.compiler.spec.manual import comment
 from detc.compiler.spec.reading import parse_spec
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.spec import Spec
@@ -17,14 +18,16 @@ from detc.compiler.spec.writing import write_spec
 from detc.grammar.source import Source
 from detc.runtime.errors import DetcError
 
-BOUNDS = "`candidates` and `rounds` are static bounds: `detc verify` checks them."
-NOTES = {
-    "input.height": f"{MARK} the size of your pictures.",
-    "input.dtype": "Or float32, with `range = 1` or `range = 255`.",
-    "input.color": "OpenCV gives bgr.",
-    "postprocess.masks": "`box` gives a small mask for each box, `image` one over the picture.",
-    "export.target": "Or onnxruntime, cuda, tensorrt, tensorrt_rtx or openvino.",
-    "export.precision": "Or fp16.",
+BOUNDS = comment("postprocess.nms")
+_EXPLAINED = (
+    "input.dtype",
+    "input.color",
+    "postprocess.masks",
+    "export.target",
+    "export.precision",
+)
+NOTES = {key: comment(key) for key in _EXPLAINED} | {
+    "input.height": f"{MARK} the size of your pictures."
 }
 _SPELLED_OUT = (
     *("input.batch", "input.dtype", "input.layout", "input.color"),

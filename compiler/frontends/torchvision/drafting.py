@@ -18,6 +18,7 @@ from detc.compiler.frontends.torchvision.loading import builders, identify
 from detc.compiler.frontends.torchvision.loading.state import Ambiguous, find_state
 from detc.compiler.frontends.torchvision.translation import translate
 from detc.compiler.spec import resources
+from detc.compiler.spec.manual import comment
 from detc.runtime.errors import DetcError
 
 _HEADER = f"""\
@@ -26,11 +27,11 @@ _HEADER = f"""\
 
 """
 _NOTES = NOTES | {
-    "model.classes": 'A count, or names by label: ["background", "bolt"], or "names.txt".',
     "input.height": f"{MARK} the size of your pictures. For mixed sizes: max_height and max_width.",
-    "input.max_height": "Your pictures differ in size. One `height` and `width` would be faster.",
-    "proposals.top": "On each level.",
-    "postprocess.nms": BOUNDS,
+    **{
+        key: comment(key)
+        for key in ("model.classes", "input.max_height", "proposals.top", "postprocess.nms")
+    },
 }
 # A whole pickled model holds these itself.
 _UNRECORDED = {

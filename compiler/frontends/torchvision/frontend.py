@@ -1,8 +1,10 @@
 """The frontend itself. It imports torch only once it is asked to load a model."""
 
+from collections.abc import Collection
+
 from detc.compiler.frontends.interface import DraftRequest, Translation
 from detc.compiler.frontends.pytorch.environment import require_torchvision
-from detc.compiler.frontends.torchvision.rules import RULES
+from detc.compiler.frontends.torchvision.rules import RULES, absent_keys
 from detc.compiler.spec.spec import Spec
 
 
@@ -13,6 +15,9 @@ class Torchvision:
 
     def claims(self, spec: Spec) -> bool:
         return True
+
+    def absent_keys(self, spec: Spec) -> Collection[str]:
+        return absent_keys(spec)
 
     def translate(self, spec: Spec, live: object | None) -> Translation:
         require_torchvision()

@@ -11,6 +11,10 @@ from detc.compiler.spec.spec import Spec
 ANCHORS, PROPOSALS, TOP = "model.anchors", "proposals", "postprocess.top"
 MASKS, KEYPOINTS = "postprocess.masks", "postprocess.keypoints"
 OPTIONAL_STEPS = (PROPOSALS, TOP, MASKS, KEYPOINTS, ANCHORS)
+_NOT_ITS_OWN = (
+    *("model.color", "model.range", "preprocess.pad.place", "preprocess.pad.fill"),
+    "postprocess.restore",
+)
 
 _STEPS_OF: dict[Architecture, set[str]] = {
     "fasterrcnn_resnet50_fpn": {ANCHORS, PROPOSALS},
@@ -26,6 +30,15 @@ _STEPS_OF: dict[Architecture, set[str]] = {
     "ssd300_vgg16": {TOP},
     "ssdlite320_mobilenet_v3_large": {TOP},
 }
+
+
+def absent_keys(spec: Spec) -> Collection[str]:
+    """Without a builder's name, a `head` may yet make this a described model."""
+    if (architecture := spec.settings.model.architecture) is None:
+        return ()
+    steps = set(OPTIONAL_STEPS) - _STEPS_OF[architecture]
+    builders_lack = ("head", "model.arguments", "model.detector", "postprocess.nms.off")
+    return {*_NOT_ITS_OWN, *steps, *builders_lack}
 
 
 def unfit_steps(spec: Spec, own: Collection[str], model: str) -> Problems:
@@ -60,8 +73,7 @@ def _model(spec: Spec) -> Problems:
 
 def _own_steps(spec: Spec) -> Problems:
     """torchvision's own code does these, in its one way."""
-    keys = ("model.color", "model.range", "preprocess.pad.place", "preprocess.pad.fill")
-    yield from unfit_keys(spec, (*keys, "postprocess.restore"), "a torchvision model")
+    yield from unfit_keys(spec, _NOT_ITS_OWN, "a torchvision model")
     if spec.settings.postprocess.nms.off:
         hint = "leave it out to keep the model's own"
         yield spec.at("postprocess.nms.off").problem("`nms` cannot be turned off", hint)

@@ -1,6 +1,7 @@
 """The frontend itself. It imports the library only once it is asked to load a model."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from detc.compiler.frontends.interface import DraftRequest, Translation
@@ -29,6 +30,9 @@ class Transformers:
 
     def claims(self, spec: Spec) -> bool:
         return "model.transformers" in spec.spans
+
+    def absent_keys(self, spec: Spec) -> Collection[str]:
+        return (*_NOT_ITS_OWN, "model.arguments")
 
     def translate(self, spec: Spec, live: object | None) -> Translation:
         require_torchvision()

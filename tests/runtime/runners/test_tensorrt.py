@@ -172,8 +172,11 @@ def test_only_the_live_rows_of_pasted_masks_are_fetched(monkeypatch):
 def test_it_runs_on_the_chosen_card_and_leaves_the_callers(monkeypatch):
     started(monkeypatch, cards := Device(), device=1).run({"images": picture(0)[None]})
     assert (cards.launched_on, cards.card) == (1, 0)
+
+
+def test_a_card_that_is_not_there(monkeypatch):
     with pytest.raises(DetcError, match="there is no GPU 2"):
-        started(monkeypatch, cards, device=2)
+        started(monkeypatch, Device(), device=2)
 
 
 def test_turing_is_named(monkeypatch):

@@ -1,0 +1,1 @@
+"""The language server. It reads only text: it loads no model, and runs nobody's code."""

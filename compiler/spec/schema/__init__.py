@@ -1,0 +1,46 @@
+"""The vocabulary of the language. `None` means that the model's own value stands."""
+
+from detc.compiler.spec.schema.export import Export, TargetName, Verify
+from detc.compiler.spec.schema.head import Head
+from detc.compiler.spec.schema.model import Architecture, Model
+from detc.compiler.spec.schema.postprocess import Postprocess, Proposals
+from detc.compiler.spec.schema.preprocess import Crop, Input, Preprocess, Resize
+from detc.compiler.spec.schema.sections import Removable, Section, Step, part
+
+__all__ = [
+    "Architecture",
+    "Crop",
+    "Head",
+    "Postprocess",
+    "Preprocess",
+    "Removable",
+    "Resize",
+    "Section",
+    "Settings",
+    "Step",
+    "TargetName",
+    "Verify",
+]
+
+
+class Settings(Section):
+    model: Model = part(Model, "Which model to compile.")
+    input: Input = part(Input, "The frames that the compiled model is fed.")
+    preprocess: Preprocess = part(
+        Preprocess,
+        "From a frame to the canvas, which is the picture that the network sees. With an 8-bit "
+        "`filter` or a `fill`, the order is `resize`, `pad`, `normalize`. `max_height` goes with "
+        "none of `fit`, `round`, `filter`, `place`, `fill` and `resize(multiple)`, but for their "
+        "defaults.",
+    )
+    head: Head = part(
+        Head,
+        "What [a described network's](other-detectors.md#describing-a-network) outputs mean. "
+        "Steps that name the same output take its columns in the order written.",
+    )
+    proposals: Proposals = part(Proposals, "How an R-CNN chooses the boxes for its second stage.")
+    postprocess: Postprocess = part(Postprocess, "From the network's scores to the detections.")
+    export: Export = part(Export, "Where the compiled model must run, and in what form.")
+    verify: Verify = part(
+        Verify, "What `detc verify` runs on, and [what it allows](verification.md#tolerances)."
+    )

@@ -1,0 +1,115 @@
+"""The `model` block."""
+
+from typing import Annotated, Literal
+
+from annotated_types import Ge, MinLen
+from pydantic import StringConstraints
+
+from detc.compiler.spec.schema.sections import Block, Step, override, part, setting
+from detc.compiler.spec.values import (
+    AnyCase,
+    Arguments,
+    Between,
+    Color,
+    Expect,
+    Flag,
+    Name,
+    Positives,
+    PythonFunction,
+)
+
+Architecture = Literal[
+    "fasterrcnn_resnet50_fpn",
+    "fasterrcnn_resnet50_fpn_v2",
+    "fasterrcnn_mobilenet_v3_large_fpn",
+    "fasterrcnn_mobilenet_v3_large_320_fpn",
+    "maskrcnn_resnet50_fpn",
+    "maskrcnn_resnet50_fpn_v2",
+    "keypointrcnn_resnet50_fpn",
+    "retinanet_resnet50_fpn",
+    "retinanet_resnet50_fpn_v2",
+    "fcos_resnet50_fpn",
+    "ssd300_vgg16",
+    "ssdlite320_mobilenet_v3_large",
+]
+_Builder = Annotated[Architecture, AnyCase, Expect("a builder's name")]
+_HubName = Annotated[
+    Name, Expect('"owner/name", "owner/name@revision" or a folder in quotes', "text")
+]
+_OnnxPath = Annotated[Name, Expect("an ONNX file's path in quotes", "text")]
+_Weights = Annotated[Name, Expect("a path in quotes, a torchvision name or `random`", "text")]
+_Key = Annotated[str, Expect("a key of the checkpoint, in quotes", "text")]
+_Attribute = Annotated[
+    str,
+    StringConstraints(pattern=r"^\w+(\.\w+)*$"),
+    Expect('an attribute path in quotes, such as "ema.module"', "text"),
+]
+_Classes = Annotated[
+    Annotated[int, Between(1, 100_000)] | Annotated[list[Name], MinLen(1)] | Name,
+    Expect("a count, a list of names, or a text file's path in quotes", "path"),
+]
+_Eps = Annotated[float, Ge(0), Expect("a number, 0 or above")]
+_Sizes = Annotated[
+    list[Positives], MinLen(1), Expect("a list of sizes for each level: [[32], [64]]")
+]
+_Ratios = Annotated[
+    Positives | list[Positives], Expect("a list of ratios, or such a list for each level")
+]
+
+
+class Anchors(Step):
+    sizes: _Sizes | None = override("In pixels of the canvas.")
+    ratios: _Ratios | None = override("Height to width.")
+
+
+class Model(Block):
+    alternatives = (("architecture",), ("factory",), ("transformers",), ("onnx",))
+
+    architecture: _Builder | None = setting(
+        "One of torchvision's [12 builders](models.md#torchvisions-builders)."
+    )
+    transformers: _HubName | None = setting(
+        "In place of `architecture`: [a DETR](other-detectors.md#transformers)."
+    )
+    onnx: _OnnxPath | None = setting(
+        "In place of `architecture`: a network that is already exported. Needs `head`."
+    )
+    factory: PythonFunction | None = setting(
+        "In place of `architecture`: a function that returns a torchvision detector, or with "
+        "`head` any module. **This runs your code**, except in `check`, `fmt` and `lsp`."
+    )
+    arguments: Arguments | None = setting(
+        "Passed to the factory, as in `arguments(num_classes = 3, weights = none)`. A bare `none` "
+        "is Python's `None`. For `--set`, one is `model.arguments.num_classes`."
+    )
+    weights: _Weights | None = setting(
+        'A [checkpoint](models.md#checkpoints), `COCO_V1`, `DEFAULT`, `"hf://owner/repo/file"`, '
+        "or `random` (seed 0). Optional with `factory`."
+    )
+    weights_key: _Key | None = setting("Which model to take, where a checkpoint holds several.")
+    trust_pickle: Flag = setting(
+        "Loads a whole pickled model. **This runs the file's code.**", False
+    )
+    detector: _Attribute | None = setting(
+        "The detector inside what was loaded. [The wrapper's own code](models.md#your-own-code) "
+        "is left out."
+    )
+    classes: _Classes | None = setting(
+        "Index = label, so the background counts where the model has one. A file has one name a "
+        "line.",
+        unset="from the weights",
+    )
+    color: Color | None = setting("The order that a described network is fed.", unset="`rgb`")
+    range: Literal[1, 255] | None = setting(
+        "What a described network's pictures are multiplied by, after `normalize`.", unset="`1`"
+    )
+    norm_eps: _Eps | None = override(
+        "[BatchNorm's eps](models.md#what-a-checkpoint-cannot-tell), which a checkpoint does not "
+        "record."
+    )
+    roi_samples: Annotated[int, Between(1, 64)] | None = setting(
+        "A [static bound](outputs.md#static-bounds) on the samples per bin and axis, for a pooler "
+        "with an adaptive `sampling_ratio`.",
+        unset="what the largest box needs, up to 8",
+    )
+    anchors: Anchors = part(Anchors, "For weights that were trained with other anchors.")
