@@ -1,6 +1,7 @@
 import gc
 import hashlib
 import os
+import re
 import tempfile
 
 # Before any import that reads them. Each worker has one core.
@@ -26,6 +27,19 @@ pytest.register_assert_rewrite("support")
 
 def pytest_addoption(parser):
     parser.addoption("--update-snapshots", action="store_true", help="rewrite the snapshots")
+    parser.addoption("--wide", action="store_true", help="run every case of the `wide` tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--wide"):
+        config.hook.pytest_deselected(items=list(filter(_is_left_to_a_wide_run, items)))
+        items[:] = [item for item in items if not _is_left_to_a_wide_run(item)]
+
+
+def _is_left_to_a_wide_run(item):
+    if (mark := item.get_closest_marker("wide")) is None:
+        return False
+    return "keep" not in mark.kwargs or not re.fullmatch(mark.kwargs["keep"], item.callspec.id)
 
 
 @pytest.fixture

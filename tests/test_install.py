@@ -35,6 +35,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.wide(keep="wheel")
 def test_an_installed_copy_runs_the_demo(source, repository, here):
     venv.create(here / "venv")
     python = here / "venv" / "bin" / "python"

@@ -69,6 +69,9 @@ def test_each_row_of_a_mixed_batch_equals_its_single_run():
     ],
 )
 @pytest.mark.slow
+@pytest.mark.wide(
+    keep=".*(proposals.nms.rounds=3.*portable|candidates.*onnxruntime|postprocess.nms.rounds.*portable)"
+)
 def test_a_starved_bound_is_never_silent(setting, limit, target):
     case = demo(setting, f"export.target={target}")
     reports = [case.verify([path]) for path in sorted(DEMO_PICTURES.iterdir())]

@@ -37,6 +37,7 @@ def test_explain_prints_the_program_and_the_passes():
 
 
 @pytest.mark.parametrize("settings", [[], ["export.precision=fp16", "export.target=onnxruntime"]])
+@pytest.mark.wide(keep="settings1")
 def test_the_graph_of_calls_is_the_fp32_model(settings, here):
     overrides = [word for setting in settings for word in ("--set", setting)]
     found = detc("explain", DEMO, *overrides, "--graph", "steps.onnx", "--json").json

@@ -37,6 +37,7 @@ def test_mixed_sizes_within_a_batch(case):
         ("ssd", []),
     ],
 )
+@pytest.mark.wide(keep="(retina|ssd)-.*")
 def test_other_families(family, settings):
     Case(family, *settings, text=TEXT).matches(PICTURES)
 

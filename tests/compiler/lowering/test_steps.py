@@ -75,6 +75,7 @@ def test_no_proposal_at_all():
 
 @pytest.mark.parametrize("family", ["mask", "keypoint", "retina", "fcos", "ssd"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.wide(keep=".*-(mask|ssd)")
 def test_a_non_finite_pixel_marks_its_picture_alone(family, bad):
     case = shared(family, "input.dtype=float32", "input.batch=2")
     images = np.stack(case.pictures()).astype(np.float32) / 255
@@ -97,6 +98,7 @@ def test_a_live_model_is_never_changed():
 
 
 @pytest.mark.parametrize("family", ["ssd", "retina", "faster"])
+@pytest.mark.wide(keep="ssd")
 def test_a_first_try_with_few_candidates_changes_nothing(family, monkeypatch):
     """Once it is too few, and once it fills the `limit`."""
     settings = ["export.target=onnxruntime", "input.batch=2", "postprocess.threshold=0.01"]
@@ -111,6 +113,7 @@ def test_a_first_try_with_few_candidates_changes_nothing(family, monkeypatch):
 
 @pytest.mark.parametrize("target", ["portable", "onnxruntime"])
 @pytest.mark.parametrize("family", ["mask", "retina", "ssd"])
+@pytest.mark.wide(keep="mask-portable|retina-portable|ssd-onnxruntime")
 def test_agnostic_nms_and_a_threshold_for_each_class(family, target):
     cuts = np.array([0.1, 0.6, 0.06, 0.9, 0.3])
     settings = ["postprocess.nms.agnostic=true", f"postprocess.threshold={cuts.tolist()}"]

@@ -17,6 +17,7 @@ families = pytest.mark.parametrize("family", zoo.FAMILIES)
 @families
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.wide(keep="1-fp32-(retina|ssdlite)|2-fp16-(keypoint|fcos)|2-fp32-mask")
 def test_builds_in_tensorrt_rtx(family, precision, batch):
     case = Case(
         family,
@@ -31,6 +32,7 @@ def test_builds_in_tensorrt_rtx(family, precision, batch):
 
 @families
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+@pytest.mark.wide(keep="onnxruntime-(mask|keypoint|ssd)|openvino-(mask|fcos)")
 def test_runs_and_matches(family, backend):
     shared(family).matches(backend=backend)
     Case(family, f"export.target={backend}", "input.batch=2").matches(backend=backend)
@@ -43,6 +45,7 @@ def test_portable_is_legal_everywhere(family):
 
 
 @pytest.mark.parametrize("release", RELEASES[1:], ids=str)
+@pytest.mark.wide(keep="onnxruntime 1.32|cuda .*")
 def test_each_release_at_its_newest_opset(release):
     settings = [f"export.target={release.target}", f"export.version={release.version}"]
     case = Case("mask", *settings, f"export.opset={release.max_opset}", "postprocess.masks=image")
@@ -54,6 +57,7 @@ def test_each_release_at_its_newest_opset(release):
 
 
 @pytest.mark.parametrize("opset", range(18, 28))
+@pytest.mark.wide(keep="18|23")
 def test_each_opset_between(opset):
     Case(
         "fcos", "export.target=onnxruntime", "export.version=1.32", f"export.opset={opset}"

@@ -66,15 +66,17 @@ def test_a_box_mask_pastes_to_nearly_the_same():
         ("26 end to end", ["input.batch=2", "input.dtype=float32", "export.target=cuda"]),
     ],
 )
+@pytest.mark.wide(keep="segment.*")
 def test_other_settings(kind, settings):
     backend = "openvino" if "export.target=openvino" in settings else None
     yolo(kind, *settings).matches(backend=backend)
 
 
 @pytest.mark.parametrize("settings", [[], ["export.precision=fp16"]], ids=["fp32", "fp16"])
-def test_builds_in_tensorrt(settings):
-    case = yolo("segment", "postprocess.nms.rounds=10", *settings)
-    testing.assert_builds(case.compiled, "tensorrt_rtx")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.wide(keep="segment-fp16")
+def test_builds_in_tensorrt(kind, settings):
+    testing.assert_builds(yolo(kind, *settings).compiled, "tensorrt_rtx")
 
 
 @pytest.mark.parametrize(

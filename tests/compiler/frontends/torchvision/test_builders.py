@@ -19,6 +19,7 @@ def test_the_schema_names_every_builder():
 
 
 @pytest.mark.parametrize("architecture", get_args(Architecture))
+@pytest.mark.wide(keep="maskrcnn_resnet50_fpn_v2")
 def test_builder(architecture, tmp_path):
     options = {"weights": None, "weights_backbone": None, "num_classes": 4}
     settings = [f"input.height={HEIGHT}", f"input.width={WIDTH}", "postprocess.limit=8"]

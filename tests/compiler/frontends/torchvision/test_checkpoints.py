@@ -113,6 +113,7 @@ def test_form(name, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.wide(keep="dtype0")
 def test_half_precision_weights(dtype, tmp_path):
     rounded = zoo.make("mask").to(dtype)
     torch.save(rounded.state_dict(), path := tmp_path / "half.pt")
@@ -199,6 +200,7 @@ def test_weights_of_another_builder_name_it(tmp_path):
         load(path, text=named("fasterrcnn_mobilenet_v3_large_fpn"))
 
 
+@pytest.mark.wide
 def test_ssdlite_with_the_wide_tail(tmp_path, monkeypatch):
     """torchvision builds it when it starts from ImageNet weights, here stood in for."""
     imagenet = models.MobileNet_V3_Large_Weights
@@ -225,7 +227,9 @@ def test_frozen_batch_norm_asks_for_its_eps(tmp_path):
     torch.save({k: v for k, v in weights.items() if "tracked" not in k}, path := tmp_path / "w.pt")
     with pytest.warns(DetcWarning, match="norm_eps = 0"):
         assert (
-            load(path, text=named("retinanet_resnet50_fpn")).reference.model.backbone.body.bn1.eps
+            load(
+                path, text=named("retinanet_resnet50_fpn")
+            ).reference.detector.backbone.body.bn1.eps
             == 1e-5
         )
     assert load(path, "model.norm_eps=0", text=named("retinanet_resnet50_fpn")).warnings == ()
@@ -245,6 +249,7 @@ def hub(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["COCO_V1", "default"])
+@pytest.mark.wide(keep="default")
 def test_a_torchvision_name_brings_weights_names_and_eps(name, hub):
     planted, published = stock("retinanet_resnet50_fpn"), "retinanet_resnet50_fpn"
     torch.save(
@@ -252,7 +257,7 @@ def test_a_torchvision_name_brings_weights_names_and_eps(name, hub):
     )
     loaded = load(name, text=named(published))
     assert loaded.weights_sha256 == weights_hash(planted)
-    assert (loaded.program.class_names[1], loaded.reference.model.backbone.body.bn1.eps) == (
+    assert (loaded.program.class_names[1], loaded.reference.detector.backbone.body.bn1.eps) == (
         "person",
         0,
     )

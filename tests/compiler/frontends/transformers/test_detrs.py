@@ -42,7 +42,8 @@ def test_matches_its_own_pipeline(kind):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-@pytest.mark.parametrize("kind", ["detr", "rt_detr"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.wide(keep="detr-fp32|rt_detr-fp16")
 def test_builds_in_tensorrt(kind, precision):
     settings = [] if precision == "fp32" else ["export.precision=fp16"]
     testing.assert_builds(detr(kind, *settings).compiled, "tensorrt_rtx")
@@ -70,6 +71,7 @@ def test_in_fp16_coordinates_and_norms_stay_in_fp32():
         ["postprocess.threshold=[0.1,0.2,0.3,0.4]", "postprocess.top=9", "postprocess.limit=7"],
     ],
 )
+@pytest.mark.wide(keep="settings[13]")
 def test_a_spec_changes_both_sides(settings):
     detr("detr", "postprocess.threshold=0.2", *settings).matches()
 
