@@ -229,9 +229,7 @@ GROSS = ("swapped channels", "a wrong level", "transposed masks")
 
 @pytest.mark.parametrize("precision", BELOW_FP32)
 @pytest.mark.parametrize(("stage", "name"), EVERY_FAULT)
-@pytest.mark.wide(
-    keep=".*(swapped channels|a wrong level|transposed masks|labels off by one)-fp16|.*labels off by one-int8"
-)
+@pytest.mark.wide(keep=f".*({'|'.join(GROSS)})-fp16|.*labels off by one.*")
 def test_below_fp32_no_fault_that_ruins_detections_passes(stage, name, precision, monkeypatch):
     (base, plant), settings = FAULTS[stage][name], BELOW_FP32[precision]
     faulty = compile_with(monkeypatch, base, plant, *settings)

@@ -10,6 +10,8 @@ import torch
 from detc.runtime import DetcError, Detector
 from support import zoo
 from support.cases import demo, shared
+from support.detrs import detr
+from support.yolos import yolo
 
 GPU = torch.cuda.is_available()
 USABLE = {
@@ -18,16 +20,17 @@ USABLE = {
     # Its engines load on RTX cards alone.
     "tensorrt_rtx": GPU and "RTX" in torch.cuda.get_device_name(),
 }
+MODELS = [*((shared, family) for family in zoo.FAMILIES), (detr, "detr"), (yolo, "v8")]
 
 
 @pytest.mark.parametrize("backend", USABLE)
-def test_every_family_matches_on_the_device(backend):
+@pytest.mark.parametrize(("make", "family"), MODELS)
+def test_every_family_matches_on_the_device(make, family, backend):
     if not USABLE[backend]:
         pytest.skip(f"needs an NVIDIA GPU that `{backend}` runs on")
-    for family in zoo.FAMILIES:
-        for precision in ("fp32", "fp16"):
-            case = shared(family, f"export.target={backend}", f"export.precision={precision}")
-            case.matches(case.pictures(3), backend=backend)  # the CUDA graph is replayed
+    for precision in ("fp32", "fp16"):
+        case = make(family, f"export.target={backend}", f"export.precision={precision}")
+        case.matches(case.pictures(3), backend=backend)  # the CUDA graph is replayed
 
 
 @pytest.mark.parametrize("backend", [name for name, usable in USABLE.items() if not usable])

@@ -7,9 +7,9 @@ import onnx
 import pytest
 import torch
 import ultralytics
+from PIL import Image
 
 from detc.compiler import testing
-from support.cases import DEMO_PICTURES
 from support.commands import detc
 from support.peers import same_rows
 from support.pictures import picture
@@ -79,13 +79,11 @@ def test_builds_in_tensorrt(kind, settings):
     testing.assert_builds(yolo(kind, *settings).compiled, "tensorrt_rtx")
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [["export.precision=fp16"], ["export.precision=int8", f"export.calibration={DEMO_PICTURES}"]],
-    ids=["fp16", "int8"],
-)
-def test_below_fp32(settings):
-    case = yolo("v8", *settings)
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_below_fp32(precision, tmp_path):
+    for seed in range(10, 14):  # calibration needs pictures like those that follow
+        Image.fromarray(picture(seed, *FRAME)).save(tmp_path / f"{seed}.png")
+    case = yolo("v8", f"export.precision={precision}", f"export.calibration={tmp_path}")
     report = case.verify(case.pictures(6))
     assert report.matched > 0.7 * report.detections and not report.limits_hit, report
 
