@@ -24,6 +24,7 @@ from support.yolos import exported
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```([\w ]+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+ROUNDING_ERROR = re.compile(r"(?<=difference: )\S+")
 
 
 @pytest.fixture
@@ -58,17 +59,38 @@ def prepare(page, folder):
         (folder / "saved.json").write_text(saved.replace('"category_id": ', '"category_id": 1'))
 
 
+def prints_as_shown(block):
+    """But for the lines left out as `...`, and for rounding errors, which differ between CPUs."""
+    command, *shown = block.splitlines()
+    result = detc(*shlex.split(command.removeprefix("$ detc ")), status=None)
+    printed = ROUNDING_ERROR.sub("", result.out + result.err).splitlines()
+    assert {ROUNDING_ERROR.sub("", line) for line in shown} - {"  ..."} <= set(printed)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 @pytest.mark.slow
 def test_examples(page, folder, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")
     prepare(page, folder)
     for kind, text in BLOCK.findall(page.read_text()):
-        assert kind in ("det", "python", "sh", "sh gpu", "text", "cpp", "html")
+        assert kind in (
+            "det",
+            "python",
+            "sh",
+            "sh gpu",
+            "text",
+            "console",
+            "cpp",
+            "html",
+            "lua",
+            "toml",
+        )
         if kind == "det":
             (folder / "example.det").write_text(text)
             assert detc("check", "example.det").err == ""
             detc("fmt", "example.det", "--check")
+        elif kind == "console":
+            prints_as_shown(text)
         elif kind == "python":
             exec(text, {})
         for command in re.findall(r"^detc (.*)", text, re.MULTILINE) if "sh" in kind else ():

@@ -1,5 +1,6 @@
 """Drops what the steps do only to fit together, and spares a runtime some changes of layout."""
 
+import numpy as np
 import onnx_ir as ir
 
 from detc.compiler.graph import Ops, Value
@@ -7,7 +8,7 @@ from detc.compiler.graph.marks import Role, role_of
 from detc.compiler.graph.nodes import array_of, made_by, order_of, shape_of
 from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
 from detc.compiler.passes.definition import Definition, Goal, no_node
-from detc.compiler.passes.editor import Editor, first_operand
+from detc.compiler.passes.editor import Editor, first_operand, operands_of
 
 
 def _is_needless_copy(node: ir.Node) -> bool:
@@ -26,11 +27,24 @@ def _is_global_mean(node: ir.Node) -> bool:
     return keeps_four_axes and axes is not None and sorted(axes % 4) == [2, 3]
 
 
+def _inner_halving(node: ir.Node) -> ir.Node | None:
+    """In a GELU as torch writes it, `x * (0.5 * (erf + 1))`, on which OpenCV 5.1 crashes."""
+    halving = made_by(node.inputs[1], "Mul") if node.op_type == "Mul" else None
+    factor = array_of(halving.inputs[0]) if halving else None
+    if halving is None or factor is None or not np.array_equal(factor, 0.5):
+        return None
+    addition = made_by(halving.inputs[1], "Add")
+    return halving if addition and made_by(addition.inputs[0], "Erf") else None
+
+
 def _simpler(op: Ops, node: ir.Node) -> Value | None:
     if _is_needless_copy(node):
         return first_operand(op, node)
     if _is_second_transpose(node):
         return _as_one_transpose(op, node)
+    if halving := _inner_halving(node):
+        half, rest = operands_of(op, halving)
+        return op.Mul(op.Mul(first_operand(op, node), half), rest)
     if _is_global_mean(node):
         # As a pool, it can stay in the layout that a runtime gives the convolutions around it.
         return op.GlobalAveragePool(first_operand(op, node))
@@ -58,5 +72,6 @@ SIMPLIFY = Definition(
         SINGLE_TRANSPOSES,
         no_node("only an output is an Identity", _is_needless_copy),
         no_node("a mean over whole planes is a pool", _is_global_mean),
+        no_node("a GELU halves its input", _inner_halving),
     ),
 )

@@ -21,6 +21,7 @@ def test_reports_every_figure_and_step(target):
 def test_another_backend_on_noise():
     shown = detc("bench", demo().path, "--backend", "openvino", "--runs", 2)
     assert "2 runs on openvino" in shown.out and "noise" in shown.err
+    assert "`target = openvino` runs faster" in shown.err
 
 
 def test_the_profile_runs_the_kernels_that_were_timed(monkeypatch):

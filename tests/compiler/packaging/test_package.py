@@ -103,9 +103,8 @@ def test_deepstreams_config_feeds_the_model_what_it_wants(settings, here):
 
 @pytest.mark.parametrize(("family", "keeps_shape"), [("retina", 1), ("ssd", 0)])
 def test_deepstream_fits_frames_as_the_model_was_trained(family, keeps_shape, here):
-    detc(
-        "package", Case(family, "export.outputs=deepstream").path, "--for", "deepstream", "-o", "ds"
-    )
+    case = Case(family, "export.outputs=deepstream")
+    detc("package", case.path, "--for", "deepstream", "-o", "ds")
     assert f"maintain-aspect-ratio={keeps_shape}" in (here / "ds" / "config_infer.txt").read_text()
 
 

@@ -9,6 +9,7 @@ NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floo
 USES = {
     "Clip": lambda op, x: op.Clip(x, -1, 2),
     "Gemm": lambda op, x: op.Gemm(x[0, 0], x[0, 1], x[0, 2, 0], transB=1),
+    "GridSample": lambda op, x: op.GridSample(x, x[..., :2] / 3),
     "InstanceNormalization": lambda op, x: op.InstanceNormalization(x, [1, 2, 3], [3, 2, 1]),
     "LayerNormalization": lambda op, x: op.LayerNormalization(x, [1, 2, 3, 4], [4, 3, 2, 1]),
     "Less": lambda op, x: x < 0,

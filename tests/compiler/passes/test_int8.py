@@ -7,6 +7,7 @@ import torch
 from onnx.reference import ReferenceEvaluator
 from torch import nn
 
+from detc.compiler.graph.marks import NetworkKind
 from detc.compiler.lowering.exporter import export
 from detc.compiler.passes.channels_last import by_pixel
 from detc.compiler.passes.int8 import quantizer, rounding
@@ -62,7 +63,7 @@ def observe(array):
 
 def block(module=None):
     graph = export("model.head", (module or Block()).eval(), (PLANES,))
-    values = choose(graph, is_head=True).tensors
+    values = choose(graph, kind=NetworkKind.HEAD).tensors
     return graph, dict(zip(values, map(observe, tensors(graph, values)), strict=True))
 
 
@@ -89,7 +90,9 @@ def test_only_lows_that_a_relu_hides_are_dropped():
 
 def quantized(symmetric):
     graph, seen = block()
-    result = quantizer.quantize(graph, list(seen.values()), symmetric=symmetric, is_head=True)
+    result = quantizer.quantize(
+        graph, list(seen.values()), symmetric=symmetric, kind=NetworkKind.HEAD
+    )
     result.opset_imports[""] = 19  # the first at which ONNX's reference has Q/DQ
     return result, (tensors(result, result.outputs)[0] - tensors(graph, graph.outputs)[0]).std()
 
@@ -131,7 +134,7 @@ def renamed_by_the_batch(net, planes):
 def test_odd_layers_survive_at_another_batch(layers):
     observed = list(block(Odd(layers))[1].values())
     graph = export("model.head", Odd(layers).eval(), (np.concatenate([PLANES, PLANES]),))
-    result = quantizer.quantize(graph, observed, symmetric=False, is_head=True)
+    result = quantizer.quantize(graph, observed, symmetric=False, kind=NetworkKind.HEAD)
     result.opset_imports[""] = 19
     ours, exact = (tensors(each, each.outputs)[0] for each in (result, graph))
     assert np.linalg.norm(ours - exact) < 0.04 * np.linalg.norm(exact)

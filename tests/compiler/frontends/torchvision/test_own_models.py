@@ -110,6 +110,7 @@ BACKBONES = {
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.wide(keep="deformable|transformer")
 def test_backbone(name):
     Case(calibrated(BACKBONES[name])).sound()
 
@@ -160,6 +161,9 @@ OPTIONS = {
 
 
 @pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.wide(
+    keep="poolers|adaptive ratio|fixed size|1 class|1,200 dense classes|a mask head.*|1 channel"
+)
 def test_option(name):
     family, options = OPTIONS[name]
     Case(
