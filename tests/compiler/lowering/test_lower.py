@@ -10,7 +10,7 @@ import pytest
 
 from detc.compiler.driver.pipeline import lower_to_calls
 from detc.compiler.lowering.lower import LOWERINGS
-from detc.compiler.program import Step, networks, postprocess, preprocess, proposals
+from detc.compiler.program import Step, described, networks, postprocess, preprocess, proposals
 from detc.runtime.inputs import fit_picture, pack
 from detc.runtime.runners.ort import CpuRunner
 from support import zoo
@@ -18,7 +18,7 @@ from support.cases import Case, shared
 
 
 def test_every_step_has_a_lowering():
-    modules = (preprocess, networks, proposals, postprocess)
+    modules = (preprocess, networks, described, proposals, postprocess)
     classes = {
         kind for module in modules for _, kind in inspect.getmembers(module, inspect.isclass)
     }

@@ -37,7 +37,8 @@ def test_group_norm_keeps_its_statistics_in_fp32():
     """Activations of 300 square to more than fp16 holds."""
     model = copy.deepcopy(zoo.model("fcos"))
     model.head.classification_head.conv[0].weight.data *= 300
-    case = Case(model, FP16)
+    Case(model, FP16).matches()  # here the norm is written out
+    case = Case(model, FP16, "export.target=cuda")
     case.matches()
     norms = [n for n in nodes(case) if n.op_type == "InstanceNormalization"]
     assert norms and all(n.inputs[0].dtype == ir.DataType.FLOAT for n in norms)

@@ -65,6 +65,10 @@ GRAPHS = {
         graph(f"{X}, float[1,4] r, int64[1] b", "float[1,2,1,1] y", "y = RoiAlign(x, r, b)"),
         "needs a plugin",
     ),
+    "instance norm": (
+        graph(X, Y, "y = InstanceNormalization(x, s, s)", "float[2] s = {1, 1}"),
+        "needs a plugin",
+    ),
     "deform": (
         graph(f"{X}, float[2,2,1,1] w, float[1,2,8,8] o", Y, "y = DeformConv(x, w, o)", opset=19),
         "DeformConv",
