@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from detc.compiler.editor.outline import EXTEND, Mention, Role, outline
+from detc.compiler.editor.outline import EXTEND, Mention, Role, first_argument, outline
 from detc.compiler.frontends.catalog import frontend_for
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.entries import Entry
@@ -37,7 +37,7 @@ def complete(source: Source, offset: int, read: Reader) -> list[Offer]:
     spec = _sketch(source, others, read)
     if here.role is not Role.FIRST_ARGUMENT:
         return list(_names(parent(here.key), others, spec))
-    return [*_first_values(here.key), *_names(here.key, others, spec)]
+    return [*_values(first_argument(here.key)), *_names(here.key, others, spec)]
 
 
 def _values(key: str) -> Iterator[Offer]:
@@ -46,17 +46,11 @@ def _values(key: str) -> Iterator[Offer]:
         yield from (Offer(word, Role.VALUE, key) for word in words)
 
 
-def _first_values(step: str) -> Iterator[Offer]:
-    if not vocabulary.has(step) or not is_section(step):
-        return
-    for name in vocabulary.names(step)[:1]:
-        yield from _values(f"{step}.{name}")
-
-
 def _names(owner: str, others: list[Mention], spec: Spec) -> Iterator[Offer]:
     if not vocabulary.has(owner) or not is_section(owner):
         return
     written = {mention.key for mention in others if mention.role is not Role.VALUE}
+    written |= {first_argument(each.key) for each in others if each.role is Role.FIRST_ARGUMENT}
     absent = {*frontend_for(spec).absent_keys(spec), *written, *_rivals(owner, written)}
     if not owner and EXTEND not in written:
         yield Offer(EXTEND, Role.KEYWORD, "")

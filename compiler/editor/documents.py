@@ -3,6 +3,7 @@
 import bisect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from lsprotocol import types
@@ -48,9 +49,10 @@ class Documents:
 
     def read(self, path: Path) -> Source:
         """As the editor has it, saved or not."""
-        for uri, document in self._workspace.text_documents.items():
-            if real(_path(document.uri or uri)) == real(path):
-                return _as_source(path, document.source)
+        with suppress(ValueError):  # reading says what is wrong with such a name
+            for document in self._workspace.text_documents.values():
+                if real(_path(document.uri)) == real(path):
+                    return _as_source(path, document.source)
         return read_source(path)
 
 

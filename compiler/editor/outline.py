@@ -90,7 +90,7 @@ class _Reader:
             return Mention(token, Role.KEYWORD if name == EXTEND else Role.BLOCK, name)
         if following == "LPAR":
             self._step, self._lists = f"{self._block}.{name}", 0
-            self._key = _first_argument(self._step)
+            self._key = first_argument(self._step)
             return Mention(token, Role.STEP, self._step)
         if following != "EQUAL" and (self._lists or self._last in ("EQUAL", "LPAR")):
             return None
@@ -108,6 +108,6 @@ class _Reader:
         return Mention(token, Role.VALUE, self._key, in_a_list=bool(self._lists))
 
 
-def _first_argument(step: str) -> str:
+def first_argument(step: str) -> str:
     names = vocabulary.names(step) if vocabulary.has(step) and vocabulary.is_section(step) else []
     return f"{step}.{names[0]}" if names else step

@@ -42,7 +42,7 @@ _SYNONYMS = {
     "export.target": {"trt": "tensorrt", "engine": "tensorrt", "ort": "onnxruntime"},
     "export.precision": {"half": "fp16", "float16": "fp16", "float": "fp32", "float32": "fp32"},
 }
-_YAML_START = re.compile(r"(?:\s|#.*\n)*(---|%YAML|[\w-]+:(?=\s|$)(?!\s*\{))")
+_YAML_START = re.compile(r"(?:[\s\ufeff]|#.*\n)*(---|%YAML|[\w-]+:(?=\s|$)(?!\s*\{))")
 
 
 def for_name(name: str) -> str | None:

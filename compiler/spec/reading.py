@@ -20,6 +20,7 @@ from detc.grammar.diagnostics import Diagnostic, respelt
 from detc.grammar.parser import parse
 from detc.grammar.source import Source, Span
 from detc.runtime.errors import DetcError
+from detc.runtime.files import real
 
 MAX_EXTEND_DEPTH = 32
 _MAX_SHOWN = 50
@@ -39,7 +40,7 @@ def parse_spec(
 ) -> Spec:
     """Raises one `SpecError` with all that is wrong."""
     found: list[Diagnostic] = []
-    entries = _entries(source, (Path(source.name).resolve(),), found, read)
+    entries = _entries(source, (real(Path(source.name)),), found, read)
     for override in overrides:
         entries = merge(entries, bind_override(override, found))
     misnamed = bool(found)

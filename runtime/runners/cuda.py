@@ -1,7 +1,6 @@
 """The CUDA runtime, through cuda-bindings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from detc.runtime.errors import DetcError, first_line
@@ -25,16 +24,7 @@ class Cuda:
             raise DetcError("running an engine needs an NVIDIA GPU, and there is none")
         if device >= found:
             raise DetcError(f"there is no GPU {device}: this machine's last is {found - 1}")
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        """Each thread has a current card, and the caller's own work may rely on that."""
-        before = self.GetDevice()
-        self.SetDevice(self.device)
-        try:
-            yield
-        finally:
-            self.SetDevice(before)
+        self.SetDevice(device)
 
     def _old_driver(self) -> str | None:
         """The runtime gives one error for no driver and for an old one."""

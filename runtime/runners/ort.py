@@ -1,6 +1,8 @@
 """ONNX Runtime, on the CPU or with its CUDA provider."""
 
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import weakref
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from detc.runtime.inputs import Tensors
 from detc.runtime.libraries import require
 from detc.runtime.metadata import Metadata
 from detc.runtime.runners.options import Options
+from detc.runtime.runners.threaded import OnItsOwnThread
 from detc.runtime.stored import StoredModel
 
 _CUDA = "CUDAExecutionProvider"
@@ -49,14 +52,20 @@ class CudaRunner:
     """Inputs and outputs keep their addresses on the device, so one CUDA graph replays it all."""
 
     def __init__(self, model: StoredModel, options: Options) -> None:
-        # ONNX Runtime forbids using one CUDA graph from several threads, even in turn.
-        self._thread = ThreadPoolExecutor(1)
-        self._thread.submit(self._start, model, options).result()
+        self._busy = threading.Lock()
+        # Any other use of a card would spoil the capture, which the first run makes.
+        with _STARTING, ExitStack() as others:
+            for runner in list(_ON_CARDS):
+                others.enter_context(runner._busy)
+            self._load(model, options)
+            self._run({t.name: np.zeros(t.shape, _dtype(t)) for t in self._session.get_inputs()})
+            _ON_CARDS.add(self)
 
     def run(self, feeds: Tensors) -> Tensors:
-        return self._thread.submit(self._run, feeds).result()
+        with self._busy:
+            return self._run(feeds)
 
-    def _start(self, model: StoredModel, options: Options) -> None:
+    def _load(self, model: StoredModel, options: Options) -> None:
         ort, card = require("onnxruntime"), {"device_id": str(options.device)}
         _require_cuda(ort, card)
         tf32 = str(int(options.tf32))
@@ -84,6 +93,10 @@ class CudaRunner:
         small = {name: value.numpy() for name, value in self._outputs.items() if name != MASKS}
         most = int(canonical(small)[COUNT].max())
         return small | {MASKS: self._first_rows(self._outputs[MASKS], most)}
+
+
+_STARTING = threading.Lock()
+_ON_CARDS: weakref.WeakSet[CudaRunner] = weakref.WeakSet()
 
 
 class FirstRows:
@@ -119,9 +132,9 @@ def _require_cuda(ort: Any, card: dict[str, str]) -> None:
         raise DetcError(hint)
 
 
-def start(model: StoredModel, backend: str, options: Options) -> CpuRunner | CudaRunner:
+def start(model: StoredModel, backend: str, options: Options) -> CpuRunner | OnItsOwnThread:
     if backend == "cuda":
-        return CudaRunner(model, options)
+        return OnItsOwnThread(lambda: CudaRunner(model, options).run)
     return CpuRunner(model.data, model.metadata.target, intra_op_num_threads=options.threads)
 
 
@@ -141,9 +154,10 @@ def _session(model: bytes, providers: list[Any], options: Any) -> Any:
 
 
 def _on_device(ort: Any, tensors: list[Any], device: int) -> dict[str, Any]:
-    def allocate(tensor: Any) -> Any:
-        name = tensor.type.removeprefix("tensor(").removesuffix(")")
-        dtype = np.dtype(_TYPES.get(name, name)).type
-        return ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape, dtype, "cuda", device)
+    allocate = ort.OrtValue.ortvalue_from_shape_and_type
+    return {t.name: allocate(t.shape, _dtype(t), "cuda", device) for t in tensors}
 
-    return {tensor.name: allocate(tensor) for tensor in tensors}
+
+def _dtype(tensor: Any) -> Any:
+    name = tensor.type.removeprefix("tensor(").removesuffix(")")
+    return np.dtype(_TYPES.get(name, name)).type

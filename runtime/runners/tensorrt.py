@@ -18,6 +18,7 @@ from detc.runtime.inputs import Tensors
 from detc.runtime.libraries import require
 from detc.runtime.runners.cuda import Cuda
 from detc.runtime.runners.options import Options
+from detc.runtime.runners.threaded import OnItsOwnThread
 from detc.runtime.stored import StoredModel
 
 _TURING = (7, 5)
@@ -27,11 +28,10 @@ class EngineRunner:
     def __init__(self, model: StoredModel, library: str, options: Options) -> None:
         require(library)
         self._cuda, self._cleanup = Cuda(options.device), ExitStack()
-        weakref.finalize(self, self._cleanup.close)
+        weakref.finalize(self, self._cleanup.close).atexit = False
         self._fetches_live_masks = options.live_rows_only and model.metadata.pastes_masks
-        with self._cuda.current():
-            engine = model if model.library else build_from(model, library, tf32=options.tf32)
-            self._load(engine.data, library)
+        engine = model if model.library else build_from(model, library, tf32=options.tf32)
+        self._load(engine.data, library)
 
     def _load(self, plan: bytes, library: str) -> None:
         trt, cuda = require(library), self._cuda
@@ -75,14 +75,13 @@ class EngineRunner:
     def run(self, feeds: Tensors) -> Tensors:
         for name, host in self._inputs.items():
             np.copyto(host, feeds[name], casting="no")
-        with self._cuda.current():
-            if self._graph is None:
-                self._enqueue()
-            else:
-                self._cuda.GraphLaunch(self._graph, self._stream)
-            self._cuda.StreamSynchronize(self._stream)
-            if self._fetches_live_masks:
-                self._fetch_live_masks()
+        if self._graph is None:
+            self._enqueue()
+        else:
+            self._cuda.GraphLaunch(self._graph, self._stream)
+        self._cuda.StreamSynchronize(self._stream)
+        if self._fetches_live_masks:
+            self._fetch_live_masks()
         return self._outputs
 
     def _fetch_live_masks(self) -> None:
@@ -147,5 +146,5 @@ class EngineRunner:
                 self._fetch(host, self._addresses[name])
 
 
-def start(model: StoredModel, backend: str, options: Options) -> EngineRunner:
-    return EngineRunner(model, backend, options)
+def start(model: StoredModel, backend: str, options: Options) -> OnItsOwnThread:
+    return OnItsOwnThread(lambda: EngineRunner(model, backend, options).run)

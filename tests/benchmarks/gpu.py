@@ -2,6 +2,7 @@
 
 python tests/benchmarks/gpu.py SPEC PHOTOS [--annotations FILE] [--backend B]... [--batch 8]
 
+It needs the `test` extra and onnxruntime-gpu.
 By default it uses `cuda`, and `tensorrt` where that is installed. With no card it runs the `cuda`
 graphs on the CPU, which shows only that this script works.
 """
@@ -59,7 +60,9 @@ class Variant:
         with ThreadPoolExecutor(THREADS) as pool:
             results = pool.map(self.detector, [[pixels]] * 4 * THREADS)
         (alone,) = self.detector([pixels])
-        return len(alone) > 0 and all(np.array_equal(r[0].boxes, alone.boxes) for r in results)
+        if not len(alone):
+            sys.exit("nothing is detected in the first photo, so it can show nothing")
+        return all(np.array_equal(r[0].boxes, alone.boxes) for r in results)
 
     def part(self, proto, pixels):
         feeds = pack([fit_picture(pixels, self.about.input, self.about.fit)], self.about.input)

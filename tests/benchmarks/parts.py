@@ -51,6 +51,8 @@ def _part(proto, is_kept):
 
 
 def _one_number(graph, value):
+    if value.dtype == ir.DataType.UINT8 and value.producer().op_type == "Cast":
+        value = value.producer().inputs[0]  # TensorRT has uint8 only at a graph's edges
     tape, result = ir.tape.Tape(graph), ir.val(f"{value.name}/most", _FLOAT, ir.Shape([1]))
     floats = value if value.dtype in _FLOATS else tape.op("Cast", [value], {"to": int(_FLOAT)})
     most = tape.op("Cast", [tape.op("ReduceMax", [floats])], {"to": int(_FLOAT)})

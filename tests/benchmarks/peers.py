@@ -131,6 +131,8 @@ def runnable(model, provider):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, [provider])
+    if provider not in session.get_providers():
+        raise SystemExit(f"{provider} did not start: the peers need onnxruntime-gpu")
     names = [tensor.name for tensor in session.get_inputs()]
     return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))
 

@@ -83,6 +83,7 @@ def test_an_unsaved_base_counts(editor, path):
         (SSD + "postprocess { nms(iou = 0.5, r‸\n limit(3) }", "agnostic candidates rounds"),
         (SSD + "postprocess { nms(agnostic = ‸", "true false"),
         (MASK + "postprocess { masks(‸) }", "box image form threshold off"),
+        (MASK + "postprocess { masks(image, ‸) }", "threshold"),
         (SSD + "preprocess { pad(‸", "multiple height width off"),
         (SSD + "preprocess { resize(min = 3, ‸", "max round multiple filter"),
         (SSD + "preprocess { resize(min = 3\n}\nexport { precision = f‸ }", "fp32 fp16 int8"),
@@ -158,3 +159,7 @@ def test_every_prefix_of_every_spec(path):
             answered += bool(editor.complete()) + bool(editor.hover())
             assert len(editor.colours()) % 5 == 0
     assert answered > 1000 and not editor.complaints
+
+
+def test_a_path_that_no_file_can_have(editor, path):
+    assert editor.write(path, 'extend "a\0‸b"') and not editor.complete()

@@ -1,5 +1,7 @@
 """The CUDA runner's own logic, on stand-ins. test_devices.py runs it where there is a GPU."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -22,11 +24,12 @@ def test_threads_share_a_cuda_graph_through_one_thread(monkeypatch):
     library.get_available_providers.return_value = session.get_providers.return_value = [CUDA]
     session.run_with_iobinding = lambda binding: threads.append(threading.get_ident())
     monkeypatch.setattr(ort, "require", lambda name: library)
-    runner = ort.CudaRunner(shared("ssd").stored, Options())
+    runner = ort.start(shared("ssd").stored, "cuda", Options())
+    assert len(threads) == 1, "the graph is captured at the start"
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(runner.run, [{}] * 20))
     runner.run({})
-    assert len(threads) == 21 and len(set(threads)) == 1
+    assert len(threads) == 22 and len(set(threads)) == 1
 
 
 @pytest.mark.skipif(CUDA in onnxruntime.get_available_providers(), reason="it may start here")
@@ -62,3 +65,13 @@ def test_the_first_masks_are_cut_out_before_they_are_copied():
     masks = np.random.default_rng(0).random((2, 9, 4, 5), np.float32)
     held = onnxruntime.OrtValue.ortvalue_from_numpy(masks)
     np.testing.assert_equal(ort.FirstRows(about, "CPUExecutionProvider")(held, 3), masks[:, :3])
+
+
+def test_a_runners_thread_outlives_the_main_one():
+    script = """if True:
+        import threading
+        from detc.runtime.runners.threaded import OnItsOwnThread
+
+        runner = OnItsOwnThread(lambda: dict)
+        threading.Timer(0.3, lambda: print(runner.run({"still": 1}))).start()"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'still': 1}\n"

@@ -63,9 +63,6 @@ class Device:
     def GetDeviceCount(self):
         return 2
 
-    def GetDevice(self):
-        return self.card
-
     def SetDevice(self, card):
         self.card = card
 
@@ -169,9 +166,9 @@ def test_only_the_live_rows_of_pasted_masks_are_fetched(monkeypatch):
     assert (device.copied - feeds["images"].nbytes) // masks[0, 0].nbytes == 5 + 1
 
 
-def test_it_runs_on_the_chosen_card_and_leaves_the_callers(monkeypatch):
+def test_it_runs_on_the_chosen_card(monkeypatch):
     started(monkeypatch, cards := Device(), device=1).run({"images": picture(0)[None]})
-    assert (cards.launched_on, cards.card) == (1, 0)
+    assert cards.launched_on == 1
 
 
 def test_a_card_that_is_not_there(monkeypatch):
