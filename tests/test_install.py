@@ -54,5 +54,7 @@ def test_an_installed_copy_runs_the_demo(source, repository, here):
 
     done = run(python.with_name("detc"), "demo", env=environment)
     assert "verified" in done.stdout
-    assert all(line.endswith("...") for line in done.stderr.splitlines()), "only progress"
+    *earlier, last = done.stderr.splitlines()
+    assert all(line.endswith("...") for line in earlier), "only progress"
+    assert last.endswith("`target = onnxruntime` runs faster")
     assert len(list((here / "detc-demo" / "drawn").glob("*.png"))) == 4

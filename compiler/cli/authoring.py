@@ -1,5 +1,6 @@
 """The commands that help to write a spec."""
 
+import re
 from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
@@ -66,7 +67,15 @@ def init(
         )
         text = frontend_to_draft(checkpoint).draft(request)
     files.write_atomically(output, text.encode())
-    terminal.say(f"wrote {output}: read the lines marked {MARK} then run `detc compile {output}`")
+    if largest and not re.search(r"(?m)^ *max_height =", text):
+        terminal.complain(
+            f"note: the pictures differ in size, and this model takes one: {size[0]}x{size[1]} is "
+            "the commonest. `run` and `verify` fit the others to it"
+        )
+    terminal.say(
+        f"wrote {output}. Read the lines marked `{MARK}`, then run:",
+        f"  detc compile {output} --verify --images {images or 'PHOTOS'}",
+    )
 
 
 def _sizes(folder: Path) -> tuple[tuple[int, int], tuple[int, int] | None]:

@@ -56,7 +56,7 @@ def run(
     threshold: Annotated[float | None, typer.Option(help="Keep only scores above this.")] = None,
     fit: Annotated[
         FitChoice,
-        typer.Option(help="For pictures of another size. `auto` is the way the model was trained."),
+        typer.Option(help="For pictures of another size. `auto` is what suits the model."),
     ] = FitChoice.auto,
     overlap: Annotated[float, typer.Option(help="The share that neighbouring tiles have.")] = 0.2,
     recursive: Annotated[bool, typer.Option("--recursive", help="Enter subfolders.")] = False,

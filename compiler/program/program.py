@@ -41,6 +41,8 @@ class Program:
     export: Export
     at: Places
     """For errors that concern a setting, not a step."""
+    takes_bars: bool = True
+    """False if its boxes are shares of the picture, and training always masked the padding."""
 
     def __post_init__(self) -> None:
         flowing = Data.INPUT
@@ -77,8 +79,9 @@ class Program:
 
     @property
     def fit(self) -> FixedFit:
-        """How a picture of another size keeps the shape that the model was trained on."""
-        return "stretch" if isinstance(self.the(Resize).rule, Stretch) else "letterbox"
+        """How a picture of another size comes nearest to those that the model was trained on."""
+        stretches = isinstance(self.the(Resize).rule, Stretch)
+        return "stretch" if stretches or not self.takes_bars else "letterbox"
 
     def for_one_picture(self) -> Self:
         single = replace(self.the(Input), format=self.input.model_copy(update={"batch": 1}))

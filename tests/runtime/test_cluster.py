@@ -53,6 +53,7 @@ def test_the_same_results_as_one_process(cluster, paths, here):
     assert len(list((here / "out").iterdir())) == 30
 
 
+@pytest.mark.wide
 def test_a_killed_worker_loses_nothing(cluster, paths, here):
     @dataclass(frozen=True)
     class Dying(Work):
@@ -114,6 +115,6 @@ def test_a_gpu_backend_gets_an_actor_for_each_gpu(cluster, paths, monkeypatch):
         def _outcome(self, path, *rest):
             return Outcome(path, warnings=list(map(str, ray.get_gpu_ids())))
 
-    monkeypatch.setattr("detc.runtime.cluster._ON_GPU", ["onnxruntime"])
+    monkeypatch.setattr("detc.runtime.cluster.ON_GPU", ["onnxruntime"])
     work = Reporting(Session(demo().stored, None, Options(threads=1)), "letterbox")
     assert [outcome.warnings for outcome in spread(work, paths[:9], None)] == [["0"]] * 9

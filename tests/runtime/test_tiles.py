@@ -91,14 +91,24 @@ def test_at_least_sahis_recall_with_no_more_duplicates():
 
 @pytest.mark.parametrize("settings", [["input.batch=3"], ["postprocess.masks=image"]])
 def test_an_object_that_no_tile_holds_is_joined_with_its_mask(settings):
-    pixels, masks, _ = mosaic(0)
-    window = np.s_[150:750, 0:1200]  # the tiles meet in the middle of three scenes
-    (found,) = Detector(demo(*settings).path, fit="tile", overlap=0)([pixels[window]])
-    ours = np.array([found.image_mask(row) > 0.5 for row in range(len(found))])
-    truth = [mask[window] for mask in masks if mask[window].sum() == mask.sum()]
-    cut = [mask for mask in truth if min(mask[:300].sum(), mask[300:].sum()) > 0.2 * mask.sum()]
-    best = [((ours & mask).sum((1, 2)) / (ours | mask).sum((1, 2))).max() for mask in cut]
-    assert len(cut) >= 2 and np.median(best) > 0.7
+    """Two tiles meet in the middle of each part in turn. The model misses many of the halves."""
+    detector, scene = (
+        Detector(demo(*settings).path, fit="tile", overlap=0),
+        scenes.generate(10**9, parts=8),
+    )
+    joined = []
+    for mask in scene.masks:
+        rows = np.flatnonzero(mask.any(axis=1))
+        middle = (rows[0] + rows[-1]) // 2
+        margins = (300 - middle, middle), (0, 0)
+        (found,) = detector([np.pad(scene.pixels, [*margins, (0, 0)], "reflect")])
+        across = found[(found.boxes[:, 1] < 295) & (found.boxes[:, 3] > 305)]
+        ours, truth = (
+            (across.image_mask(n) > 0.5 for n in range(len(across))),
+            np.pad(mask, margins),
+        )
+        joined += [(own & truth).sum() / (own | truth).sum() > 0.7 for own in ours]
+    assert sum(joined) >= 2
 
 
 def bright_parts(batch):
@@ -160,7 +170,7 @@ def test_run_mentions_tiles_when_it_shrinks_much(here):
     Image.fromarray(mosaic(0)[0]).save("large.png")
     shrunk = detc("run", demo().path, "large.png", "--json")
     tiled = detc("run", demo().path, "large.png", "--json", "--fit", "tile", "--overlap", 0.3)
-    assert "`--fit tile`" in shrunk.err and "note" not in tiled.err
+    assert "`--fit tile`" in shrunk.err and "fit" not in tiled.err
     assert len(tiled.json[0]["detections"]) > 1.5 * len(shrunk.json[0]["detections"])
     with pytest.raises(DetcError, match="`overlap` is a share"):
         Detector(demo().path, fit="tile", overlap=20)

@@ -14,6 +14,7 @@ from detc.compiler.frontends.described.translation import translate
 from detc.compiler.frontends.interface import MARK, DraftRequest
 from detc.compiler.frontends.shared import drafts
 from detc.compiler.program import Size
+from detc.compiler.spec.manual import comment
 from detc.grammar.source import Source, Span
 from detc.runtime.errors import DetcError, first_line
 
@@ -32,12 +33,13 @@ _YOLOX: Values = {
     "postprocess.restore.clip": False,
 }
 _GUESSES = {
-    "model.classes": f"{MARK} a count or names, without a background.",
-    "model.color": f"{MARK} what the network was trained on. YOLOX takes bgr, from 0 to 255.",
-    "preprocess.resize": f"{MARK} as in training. `round` may be down, and `filter` linear.",
-    "preprocess.pad": f"{MARK} as in training. `place` may be corner. Add any `normalize` below.",
+    "model.classes": f"{MARK} a count, names or a text file, without a background.",
+    "model.color": f"{MARK} what the network was trained on. detc converts `input` to it.",
+    "preprocess.resize": f"{MARK} the size, rounding and filter of training.",
+    "preprocess.pad": f"{MARK} the place and fill of training. Add any `normalize` below.",
     "head.boxes": f"{MARK} a guess. Steps take an output's columns in the order written.",
     "head.scores": f"{MARK} for logits, add `function = sigmoid` or `function = softmax`.",
+    "postprocess.restore": comment("postprocess.restore"),
     "postprocess.threshold": f"{MARK} the threshold, NMS and limit of your own code.",
 }
 

@@ -1,6 +1,7 @@
 """A spec and its transformers model to a program."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -65,7 +66,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         yield from selecting_rows(spec, only, every_class=kind.every_class)
 
     return Translation(
-        program=assemble(spec, geometry, names, steps()),
+        program=replace(assemble(spec, geometry, names, steps()), takes_bars=False),
         reference=TransformersReference(written, spec, loaded, only, len(names)),
         spec=spec,
         own_keys=frozenset({*own, "model.classes"}),

@@ -95,8 +95,8 @@ class Model(Block):
         "is left out."
     )
     classes: _Classes | None = setting(
-        "Index = label, so the background counts where the model has one. A file has one name a "
-        "line.",
+        "Labels count from 0, with the background where the model has one. Names may also come "
+        "from a text file, one a line.",
         unset="from the weights",
     )
     color: Color | None = setting("The order that a described network is fed.", unset="`rgb`")

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 Verdict = Literal["verified", "failed", "inconclusive"]
 _SHOWN = 5
 
+_MOSTLY = 0.8
+
 
 @dataclass
 class Report:
@@ -206,8 +208,10 @@ def remarks(report: Report) -> Iterator[str]:
 def _fitting(fitting: Fitting, reference: str) -> Iterator[str]:
     yield f"fitting: {count(fitting.pictures, 'picture')} of another size, with `{fitting.fit}`"
     yield (
-        f"against {reference} on each as it is, the model keeps {fitting.found:,} of "
-        f"{count(fitting.detections, 'detection')} ({fitting.confident_found:,} of "
-        f"{fitting.confident:,} confident ones), adds {fitting.added:,}, and moves a score by up "
+        f"{reference} finds {count(fitting.detections, 'detection')} in those as they are. Fitting "
+        f"keeps {fitting.found:,} ({fitting.confident_found:,} of the {fitting.confident:,} that "
+        f"score at least half of the best), adds {fitting.added:,}, and moves their scores by up "
         f"to {fitting.score:.2g}"
     )
+    if fitting.confident_found < _MOSTLY * fitting.confident:
+        yield "warning: fitting loses much: compile for your pictures' size, or try another `--fit`"

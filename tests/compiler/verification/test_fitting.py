@@ -50,6 +50,7 @@ def test_verify_shows_what_a_wrong_fit_costs(here):
     assert boxed.ap["box"].unfitted == auto.ap["box"].unfitted == pytest.approx(100)
     assert boxed.ap["box"].compiled < auto.ap["box"].compiled
     assert boxed.fitting.found < auto.fitting.found <= auto.fitting.detections == 30
+    assert "fitting loses much" in str(boxed)
     assert "and 100.00 on them as they are" in str(boxed) and "unfitted" in boxed.to_html()
 
 

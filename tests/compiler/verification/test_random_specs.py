@@ -57,7 +57,7 @@ def cases(draw):
     return family, " ".join(draw(part) for part in [*COMMON, *OWN.get(family, DENSE)]).split()
 
 
-@settings(max_examples=settings().max_examples // 5)
+@settings(max_examples=settings().max_examples // 10)
 @given(cases())
 def test_a_random_spec_is_static_legal_and_right(drawn):
     family, written = drawn

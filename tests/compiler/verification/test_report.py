@@ -50,6 +50,7 @@ def test_a_failure_points_at_its_line(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["mask", "retina", "ssd"])
+@pytest.mark.wide(keep="mask")
 def test_the_bounds_that_it_reports_are_just_enough(family):
     bounds = shared(family).verify().bounds
     enough = [f"{key}={bound.used}" for key, bound in bounds.items()]

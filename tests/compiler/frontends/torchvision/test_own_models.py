@@ -164,6 +164,7 @@ OPTIONS = {
 @pytest.mark.wide(
     keep="poolers|adaptive ratio|fixed size|1 class|1,200 dense classes|a mask head.*|1 channel"
 )
+@pytest.mark.wide(keep="poolers|adaptive ratio|1 class|1,200 dense classes|1 channel")
 def test_option(name):
     family, options = OPTIONS[name]
     Case(
@@ -186,12 +187,14 @@ def test_a_thousand_detections():
     assert case.sound().detections == 2000
 
 
+@pytest.mark.wide
 def test_a_frame_of_4000x3000():
     case = Case("mask", "input.height=3000", "input.width=4000")
     case.sound(case.pictures(1))
 
 
 @pytest.mark.parametrize("family", ["mask", "retina"])
+@pytest.mark.wide
 def test_a_picture_with_fewer_anchors_than_top(family):
     settings = ["input.height=9", "input.width=12", "preprocess.resize=off", "preprocess.pad=off"]
     Case(family, *settings, "postprocess.threshold=off").sound()

@@ -35,6 +35,7 @@ def test_matches_its_own_pipeline(kind):
     (found,) = case.detector([picture(0)])
     same_rows(found, *own_pipeline(kind, picture(0)))
     assert set(found.names) <= set(NAMES) and np.ptp(found.scores) > 0.05
+    assert case.stored.metadata.fit == "stretch"  # grey bars would move its boxes
     case.matches()
     testing.assert_static(case.compiled)
     assert not {"GridSample", "CumSum"} & case.ops
