@@ -6,17 +6,27 @@ import onnx
 import onnx_ir as ir
 
 from detc.compiler.graph import Ops, Value
-from detc.compiler.graph.nodes import attributes_of
+from detc.compiler.graph.nodes import attributes_of, shape_of
 from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
 from detc.compiler.passes.definition import Condition, Definition, Goal, Offenders
 from detc.compiler.passes.editor import Editor, operands_of
 from detc.compiler.passes.expansions import EXPANSIONS, PARTIAL
 from detc.compiler.targets.rules import operand_type
 
+_SOFTMAX_PARTS = {"ReduceMax", "Sub", "Exp", "ReduceSum", "Div"}
+
+
+def _is_inner_softmax(node: ir.Node) -> bool:
+    if node.op_type != "Softmax":
+        return False
+    return node.attributes.get_int("axis", -1) not in (-1, len(shape_of(node.inputs[0])) - 1)
+
 
 def _is_ruled_out(goal: Goal, node: ir.Node) -> bool:
     if node.op_type in (*goal.forbid, *goal.target.choices.avoids):
         return True
+    if goal.target.choices.transposes_for_softmax and _is_inner_softmax(node):
+        return not _SOFTMAX_PARTS & set(goal.forbid)
     if not onnx.defs.has(node.op_type, goal.opset):
         return True
     return not goal.target.accepts(node.op_type, operand_type(node))

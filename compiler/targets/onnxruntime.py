@@ -59,6 +59,7 @@ _ON_CPU = Choices(
     loops=True,
     exact_products=True,
     moves_bytes=True,
+    transposes_for_softmax=True,
     longest_top_k_row=None,
     index_type="INT64",
     nms_block=256,

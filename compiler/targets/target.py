@@ -25,6 +25,8 @@ class Choices:
     """Whether uint8 pixels can be sliced and gathered as they are."""
     avoids: tuple[str, ...] = ()
     """Ops that the target takes, but that are better written in terms of others."""
+    transposes_for_softmax: bool = False
+    """Whether a Softmax along an inner axis, as a YOLO has, is far slower than its formula."""
     max_top_k: int | None = None
     longest_top_k_row: int | None = 20_000
     """A GPU gives each row of a top-k to few of its cores, so a longer one is cut into groups."""

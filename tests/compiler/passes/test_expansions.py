@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from detc.compiler.passes.expansions import EXPANSIONS
 from support.graphs import build, evaluate, floats, runnable
@@ -42,3 +43,10 @@ def test_integers_are_reduced_as_floats_for_tensorrt_8(op_type, reduce):
 def test_where_on_booleans_becomes_logic():
     ours = evaluate(lambda op, x: op.Where(x > 0, x > 1, x < -1), X)
     np.testing.assert_array_equal(ours, abs(X) > 1)
+
+
+@pytest.mark.parametrize(("axis", "stays"), [(1, False), (3, True)])
+def test_onnxruntime_gets_a_softmax_only_along_the_last_axis(axis, stays):
+    model = build(lambda op, x: op.Softmax(x, axis=axis), X, target="onnxruntime")
+    assert ("Softmax" in {node.op_type for node in model.graph.node}) == stays
+    np.testing.assert_allclose(runnable(model)(X), torch.tensor(X).softmax(axis), atol=1e-6)
