@@ -67,8 +67,9 @@ def convolve(op: Ops, table: Table, weight: NDArray[Any], bias: Value, *, relu: 
         gathered = op.Gather(table.rows, rows.reshape(_SPAN**2, size))
         spectra = (input_ @ gathered.reshape(_SPAN**2, -1)).reshape(_SPAN**2, size, -1)
         spectra = (spectra @ op.constant(kernels, FLOAT)).reshape(_SPAN**2, -1)
-        pixels = (output @ spectra).reshape(TILE**2 * size, -1) + bias
-        return _with_zeros(op, op.Relu(pixels) if relu else pixels)[None]
+        # Shaped here, since a Reshape as the Loop's last node would copy.
+        pixels = (output @ spectra).reshape(1, TILE**2 * size, -1) + bias
+        return _with_zeros(op, op.Relu(pixels) if relu else pixels)
 
     by_chunk = np.resize(windows, (chunks, size, _SPAN**2)).transpose(0, 2, 1)
     rows = in_chunks(op, 1, [op.constant(by_chunk)], products).reshape(-1, len(weight))
@@ -76,7 +77,8 @@ def convolve(op: Ops, table: Table, weight: NDArray[Any], bias: Value, *, relu: 
 
 
 def _with_zeros(op: Ops, rows: Value) -> Value:
-    return op.Concat(rows, np.zeros((1, rows.shape[1])), axis=0)
+    *leading, _, channels = rows.shape
+    return op.Concat(rows, np.zeros((*leading, 1, channels)), axis=len(leading))
 
 
 def _windows(table: Table) -> NDArray[np.int64]:

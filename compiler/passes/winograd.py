@@ -41,7 +41,9 @@ class _Chains:
             return None
         weight, bias = parameters
         table = self._tables.get(node.inputs[0])
-        if table and is_plain_convolution(node, side=1):
+        outputs, inputs, *_ = weight.shape
+        # Planes are put together on whichever side of a 1x1 convolution has fewer channels.
+        if table and is_plain_convolution(node, side=1) and outputs <= inputs:
             return winograd.pointwise(op, table, weight, op.constant(bias))
         if not _gains(node, has_table=table is not None):
             return None
