@@ -48,6 +48,7 @@ def test_a_blank_picture_gives_zeros_and_proves_nothing():
     assert demo().verify([BLANK]).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_each_row_of_a_mixed_batch_equals_its_single_run():
     pictures, batched = [BLANK, ONE, CROWD], demo("input.batch=3")
     batched.matches(pictures)

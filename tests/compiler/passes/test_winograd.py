@@ -5,6 +5,7 @@ from support import zoo
 from support.cases import Case, shared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["mask", "keypoint", "retina", "fcos"])
 def test_whole_models_with_every_convolution_that_can_take_it(family, monkeypatch):
     monkeypatch.setattr(winograd, "MIN_CHANNELS", zoo.WIDTH)

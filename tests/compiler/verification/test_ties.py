@@ -112,6 +112,7 @@ def test_a_tie_among_proposals_needs_its_replay(monkeypatch):
     assert report.verdict == "failed" and "keeps no inner tensors" in str(report)
 
 
+@pytest.mark.slow
 def test_a_model_whose_scores_all_tie_is_told_so():
     model = zoo.make("retina", detections_per_img=5)
     model.head.classification_head.cls_logits.weight.data[:] = 0
