@@ -19,7 +19,7 @@ from support import zoo
 from support.cases import Case, shared
 from support.pictures import picture
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*changed no detection")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*changed no detection")]
 
 
 class Holder(nn.Module):
