@@ -31,6 +31,8 @@ def _type_for(node: ir.Node) -> ir.DataType:
     computed = [value for value in _float_inputs(node) if value.const_value is None]
     if role_of(node) not in _MAY_NARROW or not computed or node.op_type in _STATISTICS:
         return FLOAT
+    if node.op_type == "GridSample":  # fp16 cannot tell far positions apart, even constant ones
+        return FLOAT
     if node.op_type in _PRODUCTS:
         return FLOAT16
     return FLOAT if any(value.dtype == FLOAT for value in computed) else FLOAT16

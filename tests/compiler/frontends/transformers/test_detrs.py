@@ -50,8 +50,9 @@ def test_builds_in_tensorrt(kind, precision):
     testing.assert_builds(detr(kind, *settings).compiled, "tensorrt_rtx")
 
 
-def test_in_fp16_coordinates_and_norms_stay_in_fp32():
-    graph = detr("rt_detr", "export.precision=fp16", "export.target=cuda").compiled.proto.graph
+@pytest.mark.parametrize("kind", ["rt_detr", "deformable"])  # whose first grid is a constant
+def test_in_fp16_coordinates_and_norms_stay_in_fp32(kind):
+    graph = detr(kind, "export.precision=fp16", "export.target=cuda").compiled.proto.graph
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
 
     def types_of(op_type):
