@@ -14,6 +14,7 @@ from detc.compiler.verification.reporting.exhibits import Exhibit, Exhibits
 from detc.compiler.verification.reporting.parts import Bound, Failure
 from detc.compiler.verification.reporting.report import Report, count, round_up
 from detc.compiler.verification.shares import judge_by_shares
+from detc.compiler.verification.ties.replay import inner_picks
 from detc.runtime.contract import advice
 from detc.runtime.pictures import Pixels
 from detc.runtime.progress import announce
@@ -132,13 +133,22 @@ class Tally:
             report.reasons.append(f"differences that nothing explains, in {where}")
             self._call_for(report.worst, report.tolerances)
         if self._suspect and (report.reasons or self._broken):
-            announce("Looking for the first stage that differs")
-            report.divergence = diagnose(self._suspect[1])
-            if not self._suspect[1].read_taps():
-                report.notes.append(
-                    "an engine keeps no inner tensors, so a tie inside the model cannot be proven: "
-                    f"for that, verify its ONNX file with `--backend {report.backend}`"
-                )
+            self._look_into(self._suspect[1])
+
+    def _look_into(self, suspect: Comparison) -> None:
+        announce("Looking for the first stage that differs")
+        report, tapped = self.report, suspect.read_taps()
+        report.divergence = diagnose(suspect)
+        if not tapped:
+            report.notes.append(
+                "an engine keeps no inner tensors, so a tie inside the model cannot be proven: "
+                f"for that, verify its ONNX file with `--backend {report.backend}`"
+            )
+        elif not self._exact and inner_picks(tapped):
+            report.notes.append(
+                f"{report.precision} can reorder a top-k inside this network, and so change many "
+                "detections. Such a tie cannot be proven below fp32: `--annotations` shows its cost"
+            )
 
     def _judge_evidence(self) -> None:
         report = self.report

@@ -130,7 +130,7 @@ def _leading_cause(report: Report) -> str | None:
     return None if count_tells else next(iter(report.reasons), None)
 
 
-def _possessive(name: str) -> str:
+def possessive(name: str) -> str:
     return f"{name}'" if name.endswith("s") else f"{name}'s"
 
 
@@ -139,7 +139,7 @@ def _where(report: Report) -> str:
 
 
 def _matches(report: Report) -> str:
-    theirs = f"{_possessive(report.reference)} {count(report.detections, 'detection')}"
+    theirs = f"{possessive(report.reference)} {count(report.detections, 'detection')}"
     text = f"{report.matched:,} of {theirs} match {_where(report)}"
     explained = report and report.matched < report.detections and not report.mismatches
     return f"{text}, and ties explain the rest" if explained else text
@@ -152,7 +152,7 @@ def _figures(report: Report) -> Iterator[str]:
             allowed = getattr(report.tolerances, name)
             yield f"largest {name} difference: {worst:.2g}{unit(name)} (tolerance {allowed:g})"
     for name, ap in report.ap.items():
-        theirs = f"{_possessive(report.reference)} {ap.reference:.2f}"
+        theirs = f"{possessive(report.reference)} {ap.reference:.2f}"
         line = f"{name} AP: {ap.compiled:.2f}, against {theirs}"
         as_they_are = (
             f" on the same fitted pictures, and {ap.unfitted or 0:.2f} on them as they are"

@@ -12,6 +12,7 @@ from detc.compiler.reference.interface import Head, InnerTops, ProposalStage
 from detc.compiler.verification.measures.findings import Findings
 from detc.compiler.verification.measures.matching import distances, iou, match
 from detc.compiler.verification.measures.tolerances import Distances
+from detc.compiler.verification.reporting.report import possessive
 from detc.compiler.verification.ties.selection import is_a_top, objections
 from detc.runtime.inputs import Tensors
 
@@ -33,7 +34,7 @@ class Replay:
     def __init__(
         self, trace: Trace, reference_name: str, names: Sequence[str], tolerances: Distances
     ) -> None:
-        self._trace, self._reference_name = trace, reference_name
+        self._trace, self._whose = trace, possessive(reference_name)
         self._names, self._tolerances = names, tolerances
         pixels = tolerances.box / 5 / float(trace.placement.ratio.min())
         self._slack = Slack(tolerances.score, pixels)
@@ -76,7 +77,7 @@ class Replay:
         )
         pixels = self._slack.pixels + 2 * float(np.spacing(np.float32(farthest)))
         findings, _ = self._judge(candidates, rows, replace(self._slack, pixels=pixels))
-        breach = f"{self._reference_name}'s own result breaks its rules, so its code was changed"
+        breach = f"{self._whose} own result breaks its rules, so its code was changed"
         return replace(findings, problems=[f"{breach}: {text}" for text in findings.problems])
 
     def detections(self, ours: Rows, head: Head) -> Findings:
@@ -135,7 +136,7 @@ class Replay:
         if rows.labels is not None:
             overlap = np.where(candidates.labels == rows.labels[row], overlap, 0)
         if overlap.max(initial=0) < 0.7:
-            return f"{what} is not among {self._reference_name}'s candidates"
+            return f"{what} is not among {self._whose} candidates"
         off = distances(rows, candidates, {row: int(overlap.argmax())})
         return f"{what} is off by {off.box:.3g} px, and its score by {off.score:.3g}"
 

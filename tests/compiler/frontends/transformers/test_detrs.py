@@ -83,11 +83,11 @@ def test_int8():
     assert "QuantizeLinear" in case.ops and case.verify().matched
 
 
-def tied_at_the_inner_top():
+def tied_at_the_inner_top(*settings):
     """The encoder scores every position alike, so each runtime picks other queries."""
     model = transformers.AutoModelForObjectDetection.from_pretrained(saved("rt_detr"))
     model.model.enc_score_head.weight.data *= 1e-9
-    return Case(model, text=detr("rt_detr").spec.read_text())
+    return Case(model, *settings, text=detr("rt_detr").spec.read_text())
 
 
 def test_a_tie_inside_the_network_is_proven_by_a_replay(monkeypatch):
@@ -98,6 +98,12 @@ def test_a_tie_inside_the_network_is_proven_by_a_replay(monkeypatch):
     monkeypatch.setattr(ModelUnderTest, "taps", lambda *_: {})  # as for an engine
     report = case.verify(pictures)
     assert report.verdict == "failed" and "cannot be proven" in str(report)
+
+
+def test_below_fp32_a_tie_inside_the_network_is_named_but_excuses_nothing():
+    report = tied_at_the_inner_top("export.precision=fp16").verify()
+    assert report.verdict == "failed" and "fp16 can reorder a top-k inside" in str(report)
+    assert "transformers's" not in str(report)
 
 
 def test_another_pick_that_is_no_tie_fails(monkeypatch):
