@@ -47,6 +47,8 @@ def test_portable_is_legal_everywhere(family):
 @pytest.mark.parametrize("release", RELEASES[1:], ids=str)
 @pytest.mark.wide(keep="onnxruntime 1.32|cuda .*")
 def test_each_release_at_its_newest_opset(release):
+    if release.target in ("onnxruntime", "cuda"):  # Python 3.10 gets no recent one
+        pytest.importorskip("onnxruntime", minversion=release.version)
     settings = [f"export.target={release.target}", f"export.version={release.version}"]
     case = Case("mask", *settings, f"export.opset={release.max_opset}", "postprocess.masks=image")
     assert case.compiled.proto.opset_import[0].version == release.max_opset
