@@ -1,8 +1,12 @@
-"""What a model's own library must show of itself, for `verify` to hold a compiled model to it."""
+"""What `verify` holds a compiled model to. It is built from the spec and the user's model alone.
+
+The modules here need no torch. Each kind of model has its reference in a folder or a module below.
+"""
 
 from detc.compiler.reference.candidates import NO_SLACK, Candidates, Slack
 from detc.compiler.reference.interface import Reference, Trace
 from detc.compiler.reference.rows import Array, Placement, Rows
+from detc.compiler.reference.rules import Rules
 
 __all__ = [
     "NO_SLACK",
@@ -11,6 +15,7 @@ __all__ = [
     "Placement",
     "Reference",
     "Rows",
+    "Rules",
     "Slack",
     "Trace",
 ]

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from detc.compiler.reference.candidates import Candidates, Slack
 from detc.compiler.reference.rows import Array, Placement, Rows
+from detc.compiler.reference.rules import Rules
 from detc.runtime.pictures.loading import Pixels
 
 
@@ -108,6 +109,9 @@ class Reference(Protocol):
     @property
     def name(self) -> str:
         """What a report calls it."""
+
+    @property
+    def rules(self) -> Rules: ...
 
     def run(
         self, pixels: Pixels, *, alone: bool = False, zoom: tuple[float, float] = (1, 1)

@@ -9,6 +9,8 @@ import numpy as np
 from detc.compiler.common.quiet import quiet
 from detc.compiler.common.words import count
 from detc.compiler.frontends.interface import Translation
+from detc.compiler.reference.frames import picture_in
+from detc.compiler.spec.schema import Input
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.compiled import identity, staleness
 from detc.compiler.verification.compiled.running import ModelUnderTest
@@ -22,8 +24,8 @@ from detc.runtime.jobs.finder import OVERLAP, prepared, require_tileable
 from detc.runtime.jobs.tiles import detect_in_tiles
 from detc.runtime.model import contract
 from detc.runtime.model.stored import StoredModel
-from detc.runtime.pictures.formats import as_seen
 from detc.runtime.pictures.inputs import Fitted, Tensors, fit_for, pack
+from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results.detections import Detections, canonical, restore, unpack
 from detc.runtime.system.progress import announce
 
@@ -119,7 +121,7 @@ class _Verifier:
             return {name: tensor[row] for name, tensor in taps().items()}
 
         for row, (name, fitted) in enumerate(zip(names, batch, strict=True)):
-            pixels = as_seen(fitted.pixels, frame)
+            pixels = _as_seen(feeds[contract.IMAGES][row], fitted, self._wanted.spec.settings.input)
             comparison = Comparison(
                 self._wanted.program,
                 reference.name,
@@ -131,6 +133,15 @@ class _Verifier:
             self._tally.add(name, pixels, comparison, _breaches(outputs, row))
             self._evaluator.add_input(name, pixels, comparison.trace)
             yield comparison
+
+
+def _as_seen(tensor: Pixels, fitted: Fitted, given: Input) -> Pixels:
+    """From the very tensor that the model got. Bytes that went in as floats come back as bytes."""
+    height, width = fitted.size
+    pixels = picture_in(tensor, given)[:height, :width]
+    if fitted.pixels.dtype == np.uint8 and pixels.dtype != np.uint8:
+        pixels = np.rint(pixels * 255).clip(0, 255).astype(np.uint8)
+    return np.ascontiguousarray(pixels)
 
 
 def _breaches(outputs: Tensors, row: int) -> list[str]:

@@ -89,13 +89,6 @@ def encoded(rgb: Bytes, form: InputFormat) -> Bytes:
     return _joined((luma, u, v), form)
 
 
-def as_seen(rgb: Bytes, form: InputFormat) -> Bytes:
-    """An ordinary picture loses some of its colour on its way through the format."""
-    if form.format == "pixels":
-        return rgb
-    return decoded(encoded(rgb, form), form)[: len(rgb), : rgb.shape[1]]
-
-
 def filled_up(frame: Bytes, form: InputFormat) -> Bytes:
     """To the model's size, with the picture at the top left of each plane."""
     if frame.shape == form.shape[1:]:

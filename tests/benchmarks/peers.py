@@ -14,8 +14,8 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 
-from detc.compiler.frontends.torchvision.own_code.held import Held
 from detc.compiler.frontends.transformers.loading import load
+from detc.compiler.reference.torchvision.held import Held
 from detc.compiler.spec import resources
 
 EAGER, STOCK, LAYERS = "eager", "stock export", "its learned layers alone"

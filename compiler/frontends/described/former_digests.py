@@ -11,7 +11,7 @@ import onnxscript
 from onnx_ir.passes import common
 
 from detc.compiler.common.opset import OPSET
-from detc.compiler.frontends.described.reference.network import Raw
+from detc.compiler.reference.described.network import Raw
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import leaf
 

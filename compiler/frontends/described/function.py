@@ -3,18 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 
-import onnx
 import onnx_ir as ir
 import onnxscript
 from torch import Tensor
 
 from detc.compiler.frontends.described import former_digests, graphs
 from detc.compiler.frontends.described.naming import listed
-from detc.compiler.frontends.described.reference.head import Predicted
-from detc.compiler.frontends.described.reference.network import Raw
-from detc.compiler.frontends.described.running import Runnable
 from detc.compiler.frontends.shared.user_code import find_function, running_user_code
 from detc.compiler.program import Network
+from detc.compiler.reference.described.function import FunctionReader, model_calling
+from detc.compiler.reference.described.network import Raw
 from detc.compiler.spec.resources import Function
 from detc.compiler.spec.spec import Spec
 from detc.runtime.errors import first_line
@@ -41,16 +39,16 @@ class HeadFunction:
         if len(own.input) != len(raw):
             message = f"{name} takes {len(own.input)} tensors"
             raise place.error(message, f"the network gives {listed(shapes)}")
-        self._inputs = list(own.input)
-        model = graphs.cut(_model_calling(own, called), own.output)
+        written = model_calling(own, called, raw)
+        model = graphs.cut(written, own.output)
         graphs.require_plain(name, model.graph, place)
         model.graph.inputs[:] = [
             _input(model.graph, *pair) for pair in zip(own.input, raw.values(), strict=True)
         ]
         proto = ir.to_proto(model)
         try:
-            self._runnable = Runnable(proto)
-            results = self._run(raw)
+            self.reader = FunctionReader(written)
+            results = self.reader.results(raw)
         except Exception as error:
             message = f"{name} does not run on {listed(shapes)}: {first_line(error)}"
             raise place.error(message) from error
@@ -64,29 +62,6 @@ class HeadFunction:
         self.digest = _digest(graph)
         self.former_digest = "" if own.attribute_proto else former_digests.of_function(script, raw)
         self.network = Network(function.name, 0, lambda _: graph, self.digest)
-
-    def _run(self, raw: Raw) -> list[Tensor]:
-        return list(self._runnable(dict(zip(self._inputs, raw.values(), strict=True))).values())
-
-    def __call__(self, raw: Raw) -> Predicted:
-        boxes, scores, *keypoints = (result[0].float() for result in self._run(raw))
-        return Predicted(boxes, scores, keypoints=keypoints[0] if keypoints else None)
-
-
-def _model_calling(
-    own: onnx.FunctionProto, called: Sequence[onnx.FunctionProto]
-) -> onnx.ModelProto:
-    """The call gives each default argument. The function's annotations may be for another batch."""
-    call = onnx.helper.make_node(own.name, own.input, own.output, domain=own.domain)
-    call.attribute.extend(own.attribute_proto)
-    inputs = [onnx.ValueInfoProto(name=name) for name in own.input]
-    outputs = [onnx.ValueInfoProto(name=name) for name in own.output]
-    opsets = {o.domain: o.version for each in (*called, own) for o in each.opset_import}
-    imports = [onnx.helper.make_opsetid(*pair) for pair in (opsets | {own.domain: 1}).items()]
-    graph = onnx.helper.make_graph([call], own.name, inputs, outputs)
-    return onnx.helper.make_model(
-        graph, opset_imports=imports, functions=[own, *called], ir_version=10
-    )
 
 
 def _input(graph: ir.Graph, name: str, example: Tensor) -> ir.Value:

@@ -1,6 +1,6 @@
 """A torch module as a `Source`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,16 +8,14 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from detc.compiler.frontends.described.reference.network import Raw
 from detc.compiler.frontends.pytorch import weights
 from detc.compiler.frontends.pytorch.checkpoint import Tensors
 from detc.compiler.frontends.pytorch.factory import run_factory
 from detc.compiler.frontends.pytorch.modules import chosen_module, on_the_cpu
 from detc.compiler.frontends.pytorch.networks import network
 from detc.compiler.frontends.pytorch.sources import read_weights
-from detc.compiler.frontends.pytorch.tops import TorchTops
 from detc.compiler.program import Network
-from detc.compiler.reference.interface import Scorer
+from detc.compiler.reference.described.module import ModuleNetwork, named_outputs
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
 
@@ -31,6 +29,10 @@ class Module:
     warnings, precision = (), "fp32"
 
     @property
+    def untouched(self) -> ModuleNetwork:
+        return ModuleNetwork(self.module)
+
+    @property
     def about(self) -> Mapping[str, str]:
         return {}
 
@@ -40,31 +42,12 @@ class Module:
     def traits(self) -> dict[str, str]:
         return weights.layer_traits(self.module)
 
-    def __call__(self, canvas: Tensor) -> Raw:
-        with torch.no_grad():
-            return _named(self.module(canvas.clone()))
-
-    def declared(self, raw: Raw) -> Sequence[str]:
-        return list(raw)
-
-    def inner_tops(self, canvas: Tensor, read: Callable[[Raw], Scorer]) -> TorchTops:
-        return TorchTops(lambda: read(self(canvas)))
-
     def network(self, outputs: Sequence[str]) -> Network:
         return network(self.module, partial(_some_outputs, names=outputs), tuple(outputs))
 
 
-def _named(returned: object) -> Raw:
-    """A tuple's tensors go by their places. What is no tensor is left out."""
-    if isinstance(returned, Mapping):
-        items = list(returned.items())
-    else:
-        items = list(enumerate(returned if isinstance(returned, list | tuple) else [returned]))
-    return {str(name): item for name, item in items if isinstance(item, Tensor)}
-
-
 def _some_outputs(module: nn.Module, canvas: Tensor, *, names: Sequence[str]) -> list[Tensor]:
-    outputs = _named(module(canvas))
+    outputs = named_outputs(module(canvas))
     return [outputs[name] for name in names]
 
 

@@ -1,8 +1,7 @@
 """An ONNX file as a `Source`: cut down to what the `head` reads, and fed as the spec says."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import partial
 
 import onnx
 import onnx_ir as ir
@@ -15,12 +14,10 @@ from detc.compiler.frontends.described.adapting import adapt
 from detc.compiler.frontends.described.feeding import FurtherInputs, picture_input
 from detc.compiler.frontends.described.naming import tensors_read
 from detc.compiler.frontends.described.onnx_file import OnnxFile
-from detc.compiler.frontends.described.reference.network import Raw
-from detc.compiler.frontends.described.running import PICKS, SCORES, Runnable, with_forced_tops
 from detc.compiler.program import Network, Size
 from detc.compiler.program.network import Shape
-from detc.compiler.reference import Array
-from detc.compiler.reference.interface import Scorer
+from detc.compiler.reference.described.network import Raw
+from detc.compiler.reference.described.onnx_network import OnnxNetwork
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
 from detc.runtime.errors import first_line
@@ -29,7 +26,8 @@ from detc.runtime.errors import first_line
 class OnnxSource:
     def __init__(self, file: OnnxFile, spec: Spec, canvas: Size) -> None:
         self._file, self._spec, self._canvas = file, spec, canvas
-        self._model = graphs.cut(file.proto, tensors_read(spec, file))
+        tensors = tensors_read(spec, file)
+        self._model = graphs.cut(file.proto, tensors)
         graph, given = self._model.graph, spec.settings.input
         graphs.require_plain(file.name, graph, file.place)
         self._was_float16 = was_float16 = graphs.widen(self._model)
@@ -44,6 +42,7 @@ class OnnxSource:
             raise spec.at("input.channels").error(message, f"set `channels = {picture.channels}`")
         # A batch that is fixed at the spec's is filled with copies.
         self._batch = given.batch if picture.batch == given.batch else 1
+        self.untouched = OnnxNetwork(file.proto, spec, tensors)
         self.warnings: list[Diagnostic] = []
         self._without_a_batch_axis = self._try_out()
         self.takes_bytes, self.about = picture.takes_bytes, file.about
@@ -63,12 +62,8 @@ class OnnxSource:
     def _try_out(self) -> set[str]:
         """A file may declare wrong sizes, so running it decides. Gives the unbatched outputs."""
         blank = torch.zeros(1, self._spec.settings.input.channels, *self._canvas)
-        try:
-            outputs = self._untouched(self._feeds(blank))
-        except SpecError:
-            raise
-        except Exception as error:
-            raise self._refusal(first_line(error)) from error
+        self._further.arrays(self._batch, self._canvas)  # a bad value has an error of its own
+        outputs = self._outputs_for(blank)
         unbatched = {name for name, x in outputs.items() if x.shape[:1] != (self._batch,)}
         if unbatched and (self._picture.batch or 1) > 1:
             raise self._refusal(f"`{min(unbatched)}` does not start with the batch")
@@ -76,15 +71,15 @@ class OnnxSource:
             self._require_any_size(blank)
         return unbatched
 
-    def _require_any_size(self, blank: Tensor) -> None:
-        """One size may run by luck, as a turned one does with a table of anchors inside."""
-        taller = torch.cat([blank, blank], dim=2)
+    def _outputs_for(self, canvas: Tensor) -> Raw:
         try:
-            Runnable(self._proto(self._batch, (taller.shape[2], taller.shape[3])))(
-                self._feeds(taller)
-            )
+            return self.untouched.for_a_batch(canvas)
         except Exception as error:
             raise self._refusal(first_line(error)) from error
+
+    def _require_any_size(self, blank: Tensor) -> None:
+        """One size may run by luck, as a turned one does with a table of anchors inside."""
+        self._outputs_for(torch.cat([blank, blank], dim=2))
         height, width = self._declared_size
         message = f"{self._file.name} declares {height}x{width}, and is given {_text(self._canvas)}"
         hint = "it runs, but may have been made for that size: check its results"
@@ -127,47 +122,6 @@ class OnnxSource:
             value.type.CopyFrom(onnx.helper.make_tensor_type_proto(dtype, shapes[value.name]))
         return proto
 
-    @cached_property
-    def _untouched(self) -> Runnable:
-        return Runnable(self._proto(self._batch, self._canvas))
-
-    @cached_property
-    def _forced(self) -> tuple[Runnable, int]:
-        return with_forced_tops(self._proto(self._batch, self._canvas))
-
-    def _feeds(self, canvas: Tensor) -> Raw:
-        picture, pixels = self._picture, torch.cat([canvas] * self._batch)
-        pixels = pixels.round().clamp(0, 255).byte() if picture.takes_bytes else pixels
-        pixels = pixels.movedim(1, -1) if picture.channels_last else pixels
-        further = self._further.arrays(self._batch, (canvas.shape[2], canvas.shape[3]))
-        feeds = {name: torch.from_numpy(array) for name, array in further.items()}
-        return feeds | {picture.name: pixels if picture.has_a_batch_axis else pixels[0]}
-
-    def _of_one_picture(self, outputs: Raw) -> Raw:
-        unbatched = self._without_a_batch_axis
-        return {name: x[None] if name in unbatched else x[:1] for name, x in outputs.items()}
-
-    def __call__(self, canvas: Tensor) -> Raw:
-        return self._of_one_picture(self._untouched(self._feeds(canvas)))
-
-    def declared(self, raw: Raw) -> Sequence[str]:
-        return self._file.outputs
-
-    def inner_tops(self, canvas: Tensor, read: Callable[[Raw], Scorer]) -> "_Tops":
-        return _Tops(partial(self._with_picks, canvas), read)
-
-    def _with_picks(self, canvas: Tensor, picks: list[Array]) -> tuple[Raw, list[Array]]:
-        graph, count = self._forced
-        if count != len(picks):
-            return self(canvas), []
-        feeds = {
-            PICKS.format(number): torch.stack([torch.tensor(own).long()] * self._batch)
-            for number, own in enumerate(picks)
-        }
-        outputs = graph(self._feeds(canvas) | feeds)
-        scores = [outputs.pop(SCORES.format(number))[0].numpy() for number in range(count)]
-        return self._of_one_picture(outputs), scores
-
     def weights_sha256(self) -> str:
         return self._file.weights_sha256()
 
@@ -185,16 +139,6 @@ class OnnxSource:
         constants = self._further.arrays(batch, (height, width))
         adapt(graph, self._picture, constants, self._without_a_batch_axis)
         return graph
-
-
-@dataclass(frozen=True)
-class _Tops:
-    run: Callable[[list[Array]], tuple[Raw, list[Array]]]
-    read: Callable[[Raw], Scorer]
-
-    def replay(self, picks: list[Array]) -> tuple[Scorer, list[Array]]:
-        raw, scores = self.run(picks)
-        return self.read(raw), scores
 
 
 def _text(size: Size) -> str:

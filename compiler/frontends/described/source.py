@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from detc.compiler.frontends.described.reference.network import Untouched
 from detc.compiler.program import Network
+from detc.compiler.reference.described.network import Untouched
 from detc.grammar.diagnostics import Diagnostic
 
 
-class Source(Untouched, Protocol):
+class Source(Protocol):
+    @property
+    def untouched(self) -> Untouched:
+        """As the reference runs it."""
+
     @property
     def takes_one_picture(self) -> bool: ...
 

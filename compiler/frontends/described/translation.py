@@ -15,16 +15,17 @@ from detc.compiler.frontends.described.function import HeadFunction
 from detc.compiler.frontends.described.module import load_module
 from detc.compiler.frontends.described.onnx_file import OnnxFile
 from detc.compiler.frontends.described.onnx_source import OnnxSource
-from detc.compiler.frontends.described.reference.head import Reader, StepReader
-from detc.compiler.frontends.described.reference.model import DescribedReference
-from detc.compiler.frontends.described.reference.network import Raw
 from detc.compiler.frontends.described.rules import unfit_extras
 from detc.compiler.frontends.described.source import Source
 from detc.compiler.frontends.interface import Translation
-from detc.compiler.frontends.pytorch.selection import Rules
 from detc.compiler.frontends.shared.defaults import Defaults, fill, nms_bounds
 from detc.compiler.program import Geometry, Size
 from detc.compiler.program.described import Predict, ReadByFunction
+from detc.compiler.reference.described.head import Reader, StepReader
+from detc.compiler.reference.described.model import DescribedReference
+from detc.compiler.reference.described.network import Raw
+from detc.compiler.reference.rules import rules_of
+from detc.compiler.reference.steps.placing import canvas_of
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
@@ -62,18 +63,19 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     function, unread = None, []
     read: Reader
     if named := resources.head_function(spec):
-        read = function = HeadFunction(spec, named, raw, count)
+        function = HeadFunction(spec, named, raw, count)
+        read = function.reader
         reading, used = heads.by_function(function, grid).without_what_is_off(spec), list(raw)
         for problem in unfit_extras(spec, masks=False, keypoints="keypoints" in function.shapes):
             raise SpecError(problem)
         digest, former = function.digest, function.former_digest
     else:
-        outputs = Outputs(spec, shapes, source.declared(raw), grid)
+        outputs = Outputs(spec, shapes, source.untouched.declared(raw), grid)
         reading = heads.by_steps(outputs, count)
         unread = list(_unread(spec, outputs.declared, reading.outputs))
         reading = reading.without_what_is_off(spec)
         spec = fill(spec, _resolved(spec, reading))
-        read = StepReader(spec, geometry.canvas, count, outputs.declared)
+        read = StepReader(spec, canvas_of(spec), count, outputs.declared)
         used = [name for name in raw if name in reading.outputs]
         layout = reading.columns["boxes"].parts[0].layout
         digest, former = reading.digest, former_digests.of_steps(spec, layout)
@@ -87,11 +89,10 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         place, results = spec.at("head.function"), tuple(function.shapes)
         columns = steps.add(ReadByFunction(place, columns, function.network, results)).result
     heads.add_steps(steps, columns, reading, only)
-    rules = Rules(steps.selection, only, spec.settings.head.select == "all", count)
     misnamed = list(_misnamed(spec, source, names))
     return Translation(
         program=replace(steps.program(names), is_quantised=source.precision == "int8"),
-        reference=DescribedReference(spec, geometry.canvas, source, read, rules),
+        reference=DescribedReference(spec, source.untouched, read, rules_of(spec, names)),
         spec=spec,
         own_keys=frozenset(),
         weights_sha256=source.weights_sha256(),
@@ -163,7 +164,7 @@ def _misfits(spec: Spec, source: Source, geometry: Geometry) -> Iterator[Diagnos
 
 def _example(spec: Spec, source: Source, canvas: Size) -> Raw:
     try:
-        return source(torch.zeros(1, spec.settings.input.channels, *canvas))
+        return source.untouched(torch.zeros(1, spec.settings.input.channels, *canvas))
     except Exception as error:
         message = f"the network does not run at {canvas[0]}x{canvas[1]}: {first_line(error)}"
         hint = "`resize` and `pad` to a size that it takes"

@@ -2,8 +2,8 @@
 
 from torch import jit, nn
 
+from detc.compiler.common.copying import private_copy
 from detc.compiler.common.places import Place
-from detc.compiler.frontends.pytorch.copying import private_copy
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import suggest
 from detc.runtime.errors import first_line

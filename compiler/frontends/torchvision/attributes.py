@@ -21,14 +21,6 @@ class Attribute:
     def read(self, model: Any) -> Any:
         return reduce(_child, self.path.split("."), model)
 
-    def write(self, model: Any, value: Any) -> None:
-        *parents, name = self.path.split(".")
-        owner = reduce(_child, parents, model)
-        if isinstance(owner, dict):
-            owner[name] = value
-        else:
-            setattr(owner, name, value)
-
 
 def _child(owner: Any, name: str) -> Any:
     return owner[name] if isinstance(owner, dict) else getattr(owner, name)

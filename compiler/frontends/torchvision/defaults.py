@@ -4,7 +4,8 @@ from typing import Any
 
 from detc.compiler.frontends.shared.defaults import Defaults
 from detc.compiler.frontends.torchvision.families.family import Family
-from detc.compiler.frontends.torchvision.own_code.twin import UNNORMALIZED, unresized
+from detc.compiler.frontends.torchvision.own_code.twin import UNNORMALIZED
+from detc.compiler.reference.torchvision.settings import unresized
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import OFF
 

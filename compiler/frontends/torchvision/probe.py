@@ -9,7 +9,7 @@ from torch._subclasses import FakeTensorMode, fake_tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torchvision.models.detection.image_list import ImageList
 
-from detc.compiler.frontends.pytorch.copying import private_copy
+from detc.compiler.common.copying import private_copy
 from detc.compiler.frontends.torchvision.families.family import Family, Shapes
 from detc.compiler.program import Size
 from detc.compiler.program.layers import Anchors

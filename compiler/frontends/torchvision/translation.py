@@ -22,13 +22,12 @@ from detc.compiler.frontends.torchvision.families.family import Family, Measured
 from detc.compiler.frontends.torchvision.loading.model import load_model
 from detc.compiler.frontends.torchvision.own_code.twin import make_twins
 from detc.compiler.frontends.torchvision.probe import named_features, probe
-from detc.compiler.frontends.torchvision.reference.model import TorchvisionReference
-from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.frontends.torchvision.rules import unfit_steps
 from detc.compiler.frontends.torchvision.traits import traits
 from detc.compiler.frontends.torchvision.trial import judge_own_code
 from detc.compiler.program import Program
 from detc.compiler.program.layers import Backbone
+from detc.compiler.reference.torchvision.model import TorchvisionReference
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
@@ -61,13 +60,11 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     _require_statistics(spec)
     names = _class_names(spec, loaded.class_names, shapes.head.classes)
     only = _only(spec, names, family)
-    selection = Selection(
-        only, resources.thresholds(spec, names), spec.settings.postprocess.nms.agnostic
-    )
+    resources.thresholds(spec, names)
     measured = Measured(model, geometry, shapes, only)
     spec = fill(spec, family.bounds(spec, measured))
     program = _program(spec, family, measured, names)
-    reference = TorchvisionReference(written, twins, geometry.canvas, selection, spec)
+    reference = TorchvisionReference(written, spec, twins, names)
     return Translation(
         program=program,
         reference=reference,

@@ -14,10 +14,10 @@ from torch.utils.hooks import RemovableHandle
 
 from detc.compiler.frontends.torchvision.families import family_of
 from detc.compiler.frontends.torchvision.own_code.changes import Change, Stage
-from detc.compiler.frontends.torchvision.own_code.held import Held
 from detc.compiler.frontends.torchvision.own_code.twin import Twins
-from detc.compiler.frontends.torchvision.reference.model import TorchvisionReference, departure_of
 from detc.compiler.program import Program
+from detc.compiler.reference.torchvision.held import Held
+from detc.compiler.reference.torchvision.model import TorchvisionReference, departure_of
 from detc.compiler.spec.resolved import Selection
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic

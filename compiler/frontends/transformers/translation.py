@@ -17,7 +17,6 @@ from detc.compiler.frontends.shared import processors
 from detc.compiler.frontends.shared.defaults import fill, nms_bounds
 from detc.compiler.frontends.shared.processors import KEY
 from detc.compiler.frontends.transformers.loading import load
-from detc.compiler.frontends.transformers.reference import TransformersReference, takes_a_mask
 from detc.compiler.frontends.transformers.traits import config_traits
 from detc.compiler.program import Geometry, Size
 from detc.compiler.program.described import (
@@ -29,6 +28,7 @@ from detc.compiler.program.described import (
     whole_rows,
 )
 from detc.compiler.program.network import Shape
+from detc.compiler.reference.transformers import TransformersReference, takes_a_mask
 from detc.compiler.spec import resources
 from detc.compiler.spec.rules import ONE_SIZE
 from detc.compiler.spec.spec import Spec
@@ -85,7 +85,9 @@ def translate(written: Spec, live: object | None = None) -> Translation:
 
     return Translation(
         program=replace(steps.program(names), takes_bars=False),
-        reference=TransformersReference(written, spec, loaded, only, len(names)),
+        reference=TransformersReference(
+            written, spec, model, loaded.processor, names, every_class=kind.every_class
+        ),
         spec=spec,
         own_keys=frozenset({*own, "model.classes"}),
         weights_sha256=weights_hash(model),

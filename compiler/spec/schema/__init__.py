@@ -15,6 +15,7 @@ __all__ = [
     "Crop",
     "Family",
     "Head",
+    "Input",
     "Postprocess",
     "Preprocess",
     "Removable",

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from detc.compiler.ops import image
 from detc.compiler.ops.filters import FLOAT
+from detc.compiler.reference.frames import picture_in
+from detc.compiler.spec.schema import Input
 from detc.runtime.model.metadata import InputFormat
 from detc.runtime.pictures import formats
 from support.graphs import LOWERINGS, evaluate
@@ -79,4 +81,16 @@ def test_other_matrices_follow_their_standards(matrix, levels, black, rows):
 def test_a_picture_of_flat_blocks_survives_the_format(name):
     blocks = np.random.default_rng(0).integers(0, 256, (4, 5, 3), np.uint8)
     pixels = blocks.repeat(2, 0).repeat(2, 1)[:7, :9]
-    assert abs(formats.as_seen(pixels, form_of(name, 8, 10)) - pixels.astype(int)).max() <= 2
+    form = form_of(name, 8, 10)
+    back = formats.decoded(formats.encoded(pixels, form), form)[:7, :9]
+    assert abs(back - pixels.astype(int)).max() <= 2
+
+
+@pytest.mark.parametrize("name", CODES)
+@pytest.mark.parametrize("matrix", ["bt601", "bt709"])
+@pytest.mark.parametrize("levels", ["limited", "full"])
+def test_the_reference_reads_the_same_bytes_by_itself(name, matrix, levels):
+    form = form_of(name, 60, 82, matrix=matrix, levels=levels)
+    frames = np.random.default_rng(0).integers(0, 256, form.shape, np.uint8)
+    read = picture_in(frames[0], Input(format=name, matrix=matrix, levels=levels))
+    np.testing.assert_array_equal(read, in_the_graph(frames, form)[0])

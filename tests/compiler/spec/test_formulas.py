@@ -9,8 +9,8 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from detc.compiler import SpecError
-from detc.compiler.frontends.described.reference.formulas import value_of
 from detc.compiler.ops import formulas
+from detc.compiler.reference.described.formulas import value_of
 from detc.compiler.spec.reading import parse_spec, parse_stored
 from detc.compiler.spec.writing import write_spec
 from detc.grammar.formatter import format_source

@@ -12,8 +12,8 @@ from torch import nn
 
 from detc.compiler import verify
 from detc.compiler.driver.job import Job
-from detc.compiler.frontends.pytorch import selection
 from detc.compiler.reference import NO_SLACK
+from detc.compiler.reference.steps import selection
 from detc.runtime import DetcError, DetcWarning
 from support.cases import ROOT, Case
 from support.commands import detc

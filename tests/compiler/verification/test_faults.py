@@ -5,15 +5,19 @@ import dataclasses
 import pkgutil
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 import torch
 from torchvision.ops import box_iou
 
 from detc.compiler import verify
+from detc.compiler.frontends.described.feeding import FurtherInputs
 from detc.compiler.graph import FLOAT
 from detc.compiler.ops.nms import Rivals
 from detc.compiler.ops.select import keep_where
+from detc.compiler.spec.resolved import Selection
 from detc.compiler.verification.compiled import staleness
+from detc.runtime.pictures import formats
 from support.cases import DEMO_PICTURES, Case, shared
 from support.detrs import detr
 from support.pictures import picture
@@ -330,3 +334,68 @@ def test_a_fault_in_a_frontend_is_not_shared_by_its_reference(name, monkeypatch)
     report = plant(monkeypatch, case).verify()
     assert report.verdict == "failed", report
     assert report.divergence.stage == stage, report
+
+
+def with_a_wrong_iou(monkeypatch):
+    read = Selection.of.__func__
+
+    def misread(kind, spec):
+        selection = read(kind, spec)
+        return selection.model_copy(update={"nms": selection.nms.model_copy(update={"iou": 0.1})})
+
+    monkeypatch.setattr(Selection, "of", classmethod(misread))
+
+
+def with_halved_further_inputs(monkeypatch):
+    array = FurtherInputs._array
+    monkeypatch.setattr(FurtherInputs, "_array", lambda *arguments: array(*arguments) // 2)
+
+
+def with_red_for_blue(monkeypatch):
+    shares = formats._SHARES_OF_RED_AND_BLUE
+    monkeypatch.setitem(shares, "bt709", shares["bt709"][::-1])
+
+
+def with_the_input_as(**changes):
+    """The graph and the metadata, and so the host's packing, all take this for the spec's."""
+    return lambda monkeypatch: patch(
+        "frontends.building.assembly.input_format",
+        lambda read, spec: read(spec).model_copy(update=changes),
+    )(monkeypatch, None)
+
+
+def with_a_cut_that_scales(monkeypatch):
+    def halving(cut, *arguments):
+        model = cut(*arguments)
+        weight = max(model.graph.initializers.values(), key=lambda value: value.const_value.size)
+        weight.const_value = ir.tensor(weight.const_value.numpy() / 2)
+        return model
+
+    patch("frontends.described.graphs.cut", halving)(monkeypatch, None)
+
+
+IN_709 = ["input.format=nv12", "input.matrix=bt709"]
+IN_WHAT_BOTH_SIDES_NEED = {
+    "a wrong IoU": ("yolox_person", [], with_a_wrong_iou),
+    "a wrong IoU in a DETR": ("detr", ["postprocess.nms.iou=0.9"], with_a_wrong_iou),
+    "a halved further input": ("deimv2", [], with_halved_further_inputs),
+    "BT.709's red for its blue": ("yolox_person", IN_709, with_red_for_blue),
+    "a forgotten matrix": ("yolox_person", IN_709, with_the_input_as(matrix="bt601")),
+    "a forgotten order": ("yolox_person", ["input.color=bgr"], with_the_input_as(color="rgb")),
+    "a cut that changes a weight": ("yolox_person", [], with_a_cut_that_scales),
+}
+
+
+@pytest.mark.parametrize("name", IN_WHAT_BOTH_SIDES_NEED)
+def test_the_reference_reads_the_spec_and_the_file_by_itself(name, monkeypatch):
+    family, settings, plant = IN_WHAT_BOTH_SIDES_NEED[name]
+
+    def compiled_afresh():
+        if family == "detr":
+            return Case(None, *settings, text=detr(family).spec.read_text())
+        return case_for(family, standin(family), (150, 204), *settings)
+
+    compiled_afresh().matches()
+    plant(monkeypatch)
+    report = compiled_afresh().verify()
+    assert report.verdict == "failed" and report.mismatches, report

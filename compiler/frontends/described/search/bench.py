@@ -8,19 +8,20 @@ from functools import lru_cache
 import numpy as np
 from torch import Tensor
 
-from detc.compiler.frontends.described.reference.head import Predicted, Reader
-from detc.compiler.frontends.described.reference.model import on_the_canvas
-from detc.compiler.frontends.described.reference.network import Raw
 from detc.compiler.frontends.described.rules import RULES
 from detc.compiler.frontends.described.search.judges import Judge, Measure
 from detc.compiler.frontends.described.search.reading import reader_of
 from detc.compiler.frontends.described.search.subject import Subject
-from detc.compiler.frontends.pytorch.placing import Layout, placed
-from detc.compiler.frontends.pytorch.selection import Chosen, Rules, ScoredRows
 from detc.compiler.frontends.shared.defaults import fill, nms_bounds
 from detc.compiler.frontends.shared.drafts import Values, key_of, only
 from detc.compiler.reference import Rows
+from detc.compiler.reference.described.head import Predicted, Reader
+from detc.compiler.reference.described.model import on_the_canvas
+from detc.compiler.reference.described.network import Raw
 from detc.compiler.reference.interface import DoesNotFit
+from detc.compiler.reference.rules import rules_of
+from detc.compiler.reference.steps.placing import Layout, placed
+from detc.compiler.reference.steps.selection import Chosen, ScoredRows
 from detc.compiler.spec.resolved import SelectionWithTop
 from detc.compiler.spec.rules import check_rules
 from detc.compiler.spec.spec import Spec
@@ -101,7 +102,7 @@ class Bench:
     def _run_the_network(self, feeding: str, picture: int, view: int) -> Raw:
         feeder, pixels = self._feeders[feeding], self._views[picture][view]
         layout, _ = placed(feeder.spec, pixels, pixels, _NO_CROP)
-        network = self._subject.source(feeder.values, layout.canvas)
+        network = self._subject.source(feeder.values, layout.canvas).untouched
         return network(on_the_canvas(feeder.spec, pixels, layout, layout.canvas)[None])
 
     def _detect(self, entrant: _Entrant, feeding: str, picture: int, view: int) -> Rows:
@@ -128,12 +129,12 @@ class Bench:
 
 def _chosen(spec: Spec, predicted: Predicted) -> tuple[Chosen, Tensor]:
     """And their boxes. A wrong head may give any numbers, and only its best rows can matter."""
-    steps, best = SelectionWithTop.of(spec), predicted.scores.amax(1).nan_to_num()
-    rows = best.topk(min(len(best), steps.top)).indices.sort().values
+    top, best = SelectionWithTop.of(spec).top, predicted.scores.amax(1).nan_to_num()
+    rows = best.topk(min(len(best), top)).indices.sort().values
     boxes = predicted.boxes[rows].nan_to_num().clamp(-1e6, 1e6)
     scores, labels = predicted.scores[rows].nan_to_num(), predicted.labels
     classes = scores.shape[1] if labels is None else _ANY_LABEL
     labels = None if labels is None else labels[rows].clamp(0, _ANY_LABEL - 1)
-    rules = Rules(steps, None, spec.settings.head.select == "all", classes)
-    chosen = ScoredRows({}, boxes, scores, rules, labels).chosen()
+    rules, every_class = rules_of(spec, [""] * classes), spec.settings.head.select == "all"
+    chosen = ScoredRows({}, boxes, scores, rules, every_class, labels).chosen()
     return chosen, chosen.positions(boxes)

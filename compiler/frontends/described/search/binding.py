@@ -11,8 +11,8 @@ from detc.compiler.frontends.described.naming import Shapes
 from detc.compiler.frontends.described.search.families import Family
 from detc.compiler.frontends.described.search.subject import Subject
 from detc.compiler.frontends.described.search.tables import Table, tables_on, tables_without_a_grid
-from detc.compiler.frontends.pytorch.placing import Size
 from detc.compiler.frontends.shared.drafts import Values, only, without
+from detc.compiler.reference.steps.placing import Size
 from detc.compiler.spec.entries import nest
 from detc.compiler.spec.schema import Settings
 

@@ -9,16 +9,16 @@ import torch
 from detc.compiler.frontends.described.codes import grid_of
 from detc.compiler.frontends.described.columns import Outputs
 from detc.compiler.frontends.described.naming import Shapes
-from detc.compiler.frontends.described.reference.head import StepReader
-from detc.compiler.frontends.described.reference.network import Raw
 from detc.compiler.frontends.described.search import likeness, sense, sizing
 from detc.compiler.frontends.described.search.binding import Binding, bindings
 from detc.compiler.frontends.described.search.families import Family, families
 from detc.compiler.frontends.described.search.reading import reader_of
 from detc.compiler.frontends.described.search.subject import Subject
-from detc.compiler.frontends.pytorch import pictures
-from detc.compiler.frontends.pytorch.placing import Size
 from detc.compiler.frontends.shared.drafts import Values, key_of, only, without
+from detc.compiler.reference.described.head import StepReader
+from detc.compiler.reference.described.network import Raw
+from detc.compiler.reference.steps import pictures
+from detc.compiler.reference.steps.placing import Size
 from detc.compiler.spec.spec import Spec
 from detc.runtime.errors import DetcError
 from detc.runtime.pictures.loading import Pixels
@@ -75,7 +75,7 @@ class Guesser:
         white = 255 if subject.picture.takes_bytes else white
         if (key := f"{values.get('model.inputs')}{canvas}{white}") not in self._probes:
             planes = pictures.as_planes(pictures.resized(self._picture, canvas, None))
-            self._probes[key] = subject.source(values, canvas)(planes[None] * white)
+            self._probes[key] = subject.source(values, canvas).untouched(planes[None] * white)
         return self._probes[key]
 
     def _of(self, family: Family, feeding: Values) -> Iterator[Guess]:

@@ -8,7 +8,7 @@ from detc.compiler.frontends.described.naming import Shapes
 from detc.compiler.frontends.described.search.binding import Binding
 from detc.compiler.frontends.described.search.families import Example, Family
 from detc.compiler.frontends.described.search.subject import Subject
-from detc.compiler.frontends.pytorch.placing import Size
+from detc.compiler.reference.steps.placing import Size
 
 FOR_A_RECORD = 4
 FOR_A_DEPARTURE = -1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from detc.compiler.frontends.described.reference.head import Predicted
 from detc.compiler.frontends.shared.drafts import Values
+from detc.compiler.reference.described.head import Predicted
 from detc.compiler.spec.schema import Head
 
 _SLACK = 1e-3

@@ -2,10 +2,10 @@
 
 from detc.compiler.frontends.described.search.families import Family
 from detc.compiler.frontends.described.search.subject import Subject
-from detc.compiler.frontends.pytorch.placing import Size, layout_of
 from detc.compiler.frontends.shared import processors
 from detc.compiler.frontends.shared.drafts import Values, only, without
 from detc.compiler.reference.interface import DoesNotFit
+from detc.compiler.reference.steps.placing import Size, layout_of
 
 SIZES = tuple(
     f"preprocess.{key}"

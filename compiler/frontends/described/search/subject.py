@@ -13,9 +13,9 @@ from detc.compiler.frontends.described.search.companions import companions_of
 from detc.compiler.frontends.described.search.cutting import cuts
 from detc.compiler.frontends.described.search.families import families
 from detc.compiler.frontends.interface import DraftRequest
-from detc.compiler.frontends.pytorch.placing import Size
 from detc.compiler.frontends.shared import drafts
 from detc.compiler.frontends.shared.drafts import Values
+from detc.compiler.reference.steps.placing import Size
 from detc.compiler.spec.class_lists import read_class_names
 from detc.compiler.spec.spec import Spec
 from detc.grammar.source import Source, Span

@@ -27,7 +27,7 @@ from detc.compiler.frontends.torchvision.loading.state import (
     load_state,
 )
 from detc.compiler.frontends.torchvision.loading.unwrap import unwrap
-from detc.compiler.frontends.torchvision.own_code.held import Held
+from detc.compiler.reference.torchvision.held import Held
 from detc.compiler.spec import resources
 from detc.compiler.spec.resources import HubFile, NamedWeights, RandomWeights
 from detc.compiler.spec.rules import lacks

@@ -6,7 +6,7 @@ from torch import nn
 
 from detc.compiler.frontends.pytorch.checkpoint import Tensors
 from detc.compiler.frontends.pytorch.weights import AVERAGED, bare
-from detc.compiler.frontends.torchvision.own_code.held import Held
+from detc.compiler.reference.torchvision.held import Held
 from detc.runtime.errors import DetcError, first_line
 
 _HEAD = re.compile(r"(.*?)(?<![^.])(rpn\.head|head\.classification_head)\.")

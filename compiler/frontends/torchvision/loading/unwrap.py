@@ -8,7 +8,7 @@ from detc.compiler.common.places import Place
 from detc.compiler.frontends.pytorch.modules import chosen_module, on_the_cpu
 from detc.compiler.frontends.pytorch.weights import AVERAGED
 from detc.compiler.frontends.torchvision.families import FAMILIES
-from detc.compiler.frontends.torchvision.own_code.held import Held
+from detc.compiler.reference.torchvision.held import Held
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from detc.compiler.frontends.torchvision.families import family_of
 from detc.compiler.frontends.torchvision.families.family import TRANSFORM, StockPart
-from detc.compiler.frontends.torchvision.own_code.held import Held
 from detc.compiler.frontends.torchvision.own_code.patches import Slot, method_slots
+from detc.compiler.reference.torchvision.held import Held
 
 
 class Stage(Enum):

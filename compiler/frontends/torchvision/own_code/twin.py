@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.ops.poolers import LevelMapper
 
+from detc.compiler.common.copying import private_copy
 from detc.compiler.frontends.building.geometry import input_format
-from detc.compiler.frontends.pytorch.copying import private_copy
 from detc.compiler.frontends.torchvision.families import family_of
 from detc.compiler.frontends.torchvision.families.family import TRANSFORM
 from detc.compiler.frontends.torchvision.own_code.changes import Change, find_changes, overridden
-from detc.compiler.frontends.torchvision.own_code.held import Held
 from detc.compiler.frontends.torchvision.own_code.patches import Slot, find_patches, unpatched
+from detc.compiler.reference.torchvision.held import Held
+from detc.compiler.reference.torchvision.settings import unresized
 from detc.compiler.spec.spec import Spec
 
 _STEPS: dict[str, Callable[[Any, Tensor], Tensor]] = {
@@ -28,11 +29,6 @@ _STEPS: dict[str, Callable[[Any, Tensor], Tensor]] = {
 }
 UNNORMALIZED = (0.0,)
 """The `image_mean` of a twin whose transform does not normalise."""
-
-
-def unresized(image: Tensor, target: object = None) -> tuple[Tensor, object]:
-    """The `resize` of a transform that does not."""
-    return image, target
 
 
 @dataclass(frozen=True)

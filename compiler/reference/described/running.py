@@ -4,7 +4,7 @@ import onnx
 import onnx_ir as ir
 import torch
 
-from detc.compiler.frontends.described.reference.network import Raw
+from detc.compiler.reference.described.network import Raw
 from detc.runtime.runners.ort import CpuRunner
 
 PICKS, SCORES = "detc_picks_{}", "detc_scores_{}"

@@ -10,15 +10,15 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 from torchvision.models.detection.roi_heads import maskrcnn_inference, paste_masks_in_image
 
-from detc.compiler.frontends.torchvision.reference.candidates import (
+from detc.compiler.reference import Array, Candidates, Placement, Rows, Slack
+from detc.compiler.reference.candidates import near_the_cuts
+from detc.compiler.reference.torchvision.candidates import (
     as_rows,
     clipped,
     detection_candidates,
 )
-from detc.compiler.frontends.torchvision.reference.recording import Seen
-from detc.compiler.frontends.torchvision.reference.selection import Selection
-from detc.compiler.reference import Array, Candidates, Placement, Rows, Slack
-from detc.compiler.reference.candidates import near_the_cuts
+from detc.compiler.reference.torchvision.recording import Seen
+from detc.compiler.reference.torchvision.selection import Selection
 from detc.runtime.results.boxes import Upright
 
 _SMALLEST_DETECTION = 1e-2

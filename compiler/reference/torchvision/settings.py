@@ -5,29 +5,51 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detc.compiler.frontends.pytorch.placing import Size
-from detc.compiler.frontends.torchvision.families import family_of
-from detc.compiler.frontends.torchvision.own_code.twin import unresized
-from detc.compiler.frontends.torchvision.reference.selection import Selection
-from detc.compiler.spec.entries import flatten
+from detc.compiler.reference.steps.placing import Size
+from detc.compiler.reference.torchvision.selection import Selection
 from detc.compiler.spec.schema import Preprocess, Resize, Settings
-from detc.compiler.spec.vocabulary import OFF
+from detc.compiler.spec.schema.postprocess import Proposals
+
+_NO_THRESHOLD = -1.0
+
+
+def unresized(image: Tensor, target: object = None) -> tuple[Tensor, object]:
+    """The `resize` of a transform that does not."""
+    return image, target
 
 
 def apply(written: Settings, model: Any, selection: Selection) -> None:
     _configure_transform(written.preprocess, model.transform)
-    given = flatten(written)
-    for attribute in family_of(model).attributes:
-        if given.get(f"{attribute.step}.{OFF}"):
-            attribute.write(model, -1.0)
-        elif attribute.key in given:
-            attribute.write(model, given[attribute.key])
-    heads = getattr(model, "roi_heads", model)
-    if written.postprocess.masks.off:
+    if rpn := getattr(model, "rpn", None):
+        _configure_proposals(written.proposals, rpn)
+    steps, heads = written.postprocess, getattr(model, "roi_heads", model)
+    _set_given(
+        heads,
+        score_thresh=_NO_THRESHOLD if steps.threshold.off else steps.threshold.score,
+        topk_candidates=steps.top.n,
+        nms_thresh=steps.nms.iou,
+        detections_per_img=steps.limit.n,
+    )
+    if steps.masks.off:
         heads.mask_roi_pool = None
-    if written.postprocess.keypoints.off:
+    if steps.keypoints.off:
         heads.keypoint_roi_pool = None
     selection.impose(heads)
+
+
+def _configure_proposals(steps: Proposals, rpn: Any) -> None:
+    threshold = _NO_THRESHOLD if steps.threshold.off else steps.threshold.score
+    _set_given(rpn, score_thresh=threshold, nms_thresh=steps.nms.iou)
+    if steps.top.n:
+        rpn._pre_nms_top_n["testing"] = steps.top.n
+    if steps.limit.n:
+        rpn._post_nms_top_n["testing"] = steps.limit.n
+
+
+def _set_given(owner: Any, **values: object) -> None:
+    for name, value in values.items():
+        if value is not None:
+            setattr(owner, name, value)
 
 
 def pad_to(transform: Any, canvas: Size) -> None:

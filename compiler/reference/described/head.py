@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from detc.compiler.common.formulas import Formula
-from detc.compiler.frontends.described.reference.formulas import value_of
-from detc.compiler.frontends.described.reference.network import Raw
-from detc.compiler.frontends.pytorch.selection import to_corners
+from detc.compiler.reference.described.formulas import value_of
+from detc.compiler.reference.described.network import Raw
+from detc.compiler.reference.steps.selection import to_corners
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import leaf
 

@@ -1,5 +1,6 @@
 """Runs the detector on one picture, and keeps what its stages gave."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,15 @@ from torch import Tensor, nn
 from torchvision.models.detection.generalized_rcnn import GeneralizedRCNN
 from torchvision.ops import MultiScaleRoIAlign
 
-from detc.compiler.frontends.pytorch.pictures import as_planes, cropped, resized
-from detc.compiler.frontends.pytorch.placing import Size, resized_size
-from detc.compiler.frontends.torchvision.own_code.held import CannotCall, Held
-from detc.compiler.frontends.torchvision.own_code.twin import Twins
-from detc.compiler.frontends.torchvision.reference import dense, rcnn, settings
-from detc.compiler.frontends.torchvision.reference.answers import Answer, departure
-from detc.compiler.frontends.torchvision.reference.recording import recording
-from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.reference import Placement, Rows, Trace
+from detc.compiler.reference.rules import rules_of
+from detc.compiler.reference.steps.pictures import as_planes, cropped, resized
+from detc.compiler.reference.steps.placing import canvas_of, resized_size
+from detc.compiler.reference.torchvision import dense, rcnn, settings
+from detc.compiler.reference.torchvision.answers import Answer, departure
+from detc.compiler.reference.torchvision.held import CannotCall, Held, OwnAndStock
+from detc.compiler.reference.torchvision.recording import recording
+from detc.compiler.reference.torchvision.selection import Selection
 from detc.compiler.spec.spec import Spec
 from detc.runtime.errors import first_line
 from detc.runtime.pictures.loading import Pixels
@@ -29,15 +30,13 @@ class TorchvisionReference:
     name = "torchvision"
 
     def __init__(
-        self, written: Spec, twins: Twins, canvas: Size, selection: Selection, filled: Spec
+        self, written: Spec, spec: Spec, twins: OwnAndStock, class_names: Sequence[str]
     ) -> None:
-        self.detector = twins.stock
+        """`spec` has its defaults."""
+        self.detector, self.rules = twins.stock, rules_of(spec, class_names)
         self._written, self._twins = written.settings, twins
-        self._canvas, self._selection, self._resize = (
-            canvas,
-            selection,
-            filled.settings.preprocess.resize,
-        )
+        self._canvas, self._resize = canvas_of(spec), spec.settings.preprocess.resize
+        self._selection = Selection.of(written, class_names)
         self._pairs: dict[bool, tuple[Any, Held | None]] = {}
 
     def configured(self, held: Held, *, alone: bool = False) -> Held:

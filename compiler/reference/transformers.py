@@ -1,6 +1,9 @@
 """The model's own processor, `forward` and post-processing, with only what the spec changes."""
 
 import inspect
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,14 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from detc.compiler.frontends.pytorch import pictures
-from detc.compiler.frontends.pytorch.placing import Layout, placed
-from detc.compiler.frontends.pytorch.selection import Rules, ScoredRows, to_corners
-from detc.compiler.frontends.pytorch.tops import TorchTops
-from detc.compiler.frontends.shared.processors import kind_of
-from detc.compiler.frontends.transformers.loading import Loaded
 from detc.compiler.reference import Placement, Rows, Trace
-from detc.compiler.spec.resolved import Selection
+from detc.compiler.reference.rules import rules_of
+from detc.compiler.reference.steps import pictures
+from detc.compiler.reference.steps.placing import Layout, placed
+from detc.compiler.reference.steps.selection import ScoredRows, choose, to_corners
+from detc.compiler.reference.steps.tops import TorchTops
 from detc.compiler.spec.spec import Spec
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results.boxes import Upright
@@ -29,12 +30,21 @@ class TransformersReference:
     name = "transformers"
 
     def __init__(
-        self, written: Spec, spec: Spec, loaded: Loaded, only: list[int] | None, classes: int
+        self,
+        written: Spec,
+        spec: Spec,
+        model: Any,
+        processor: Any,
+        class_names: Sequence[str],
+        *,
+        every_class: bool,
     ) -> None:
+        """`spec` has its defaults. `every_class` serves only the proofs of ties."""
         self._written, self._spec = written.settings.preprocess, spec
-        self._model, self._processor = loaded.model, loaded.processor
-        every_class = kind_of(spec, loaded.processor).every_class
-        self._rules = Rules(Selection.of(spec), only, every_class, classes)
+        self._model, self._processor, self._every_class = model, processor, every_class
+        self.rules, steps = rules_of(spec, class_names), written.settings.postprocess
+        # The processor makes its own cuts, whatever detc takes them to be.
+        self._added_rules = replace(self.rules, top=steps.top.n, limit=steps.limit.n or sys.maxsize)
 
     @torch.no_grad()
     def run(
@@ -79,7 +89,7 @@ class TransformersReference:
         (found,) = self._processor.post_process_object_detection(
             outputs, threshold=-1, target_sizes=[placement.source]
         )
-        kept = self._rules.choose(found["boxes"], found["scores"], found["labels"])
+        kept = choose(self._added_rules, found["boxes"], found["scores"], found["labels"])
         boxes, scores, labels = (
             found[name][kept].numpy() for name in ("boxes", "scores", "labels")
         )
@@ -92,6 +102,7 @@ class TransformersReference:
     def _head(self, outputs: Any, size: tuple[int, int]) -> ScoredRows:
         """Only for proofs of ties, in which the processor's own result must fit it too."""
         logits, corners = outputs.logits[0], to_corners(outputs.pred_boxes[0])
-        scores = logits.sigmoid() if self._rules.every_class else logits.softmax(1)[:, :-1]
+        scores = logits.sigmoid() if self._every_class else logits.softmax(1)[:, :-1]
         raw = {"logits": outputs.logits, "pred_boxes": outputs.pred_boxes}
-        return ScoredRows(raw, corners * torch.tensor(size[::-1] * 2), scores, self._rules)
+        boxes = corners * torch.tensor(size[::-1] * 2)
+        return ScoredRows(raw, boxes, scores, self.rules, self._every_class)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
-from detc.compiler.frontends.pytorch.placing import Layout, Size
-from detc.compiler.frontends.pytorch.selection import ScoredRows
 from detc.compiler.reference import Array
+from detc.compiler.reference.steps.placing import Layout, Size
+from detc.compiler.reference.steps.selection import ScoredRows
 from detc.runtime.model.contract import BOX_MASK_CELLS
 
 

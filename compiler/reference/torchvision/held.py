@@ -1,13 +1,14 @@
 """A detector within the user's outermost module, and how that is called on a picture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from detc.compiler.frontends.pytorch.copying import private_copy
+from detc.compiler.common.copying import private_copy
 
 # As torchvision's own `forward` is called, then as wrappers for tracing are.
 _CALLS: tuple[Callable[[Tensor], tuple[Any, ...]], ...] = (
@@ -52,6 +53,22 @@ class Held:
             except Exception as error:
                 errors.append(error)
         raise CannotCall from errors[0]
+
+
+class OwnAndStock(Protocol):
+    """The user's detector, and a twin with its layers but only torchvision's code."""
+
+    @property
+    def own(self) -> Held: ...
+
+    @property
+    def stock(self) -> Any: ...
+
+    @property
+    def changes(self) -> Sequence[object]:
+        """Empty if the two are one."""
+
+    def unpatched(self) -> AbstractContextManager[None]: ...
 
 
 def _has_forward(module: nn.Module) -> bool:

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from detc.compiler.frontends.described.reference.head import Predicted, Reader
-from detc.compiler.frontends.described.reference.masks import PrototypeMasks
-from detc.compiler.frontends.described.reference.network import Raw, Untouched
-from detc.compiler.frontends.pytorch import pictures
-from detc.compiler.frontends.pytorch.placing import Layout, Size, placed
-from detc.compiler.frontends.pytorch.selection import Chosen, Rules, ScoredRows
-from detc.compiler.reference import Array, Placement, Rows, Trace
+from detc.compiler.reference import Array, Placement, Rows, Rules, Trace
+from detc.compiler.reference.described.head import Predicted, Reader
+from detc.compiler.reference.described.masks import PrototypeMasks
+from detc.compiler.reference.described.network import Raw, Untouched
 from detc.compiler.reference.interface import DoesNotFit, PredictedKeypoints
+from detc.compiler.reference.steps import pictures
+from detc.compiler.reference.steps.placing import Layout, Size, canvas_of, placed
+from detc.compiler.reference.steps.selection import Chosen, ScoredRows
 from detc.compiler.spec.spec import Spec
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results.boxes import boxes_of
@@ -23,8 +23,6 @@ from detc.runtime.results.boxes import boxes_of
 @dataclass(frozen=True)
 class DescribedReference:
     spec: Spec
-    canvas: Size
-    """The one that `read` is for."""
     network: Untouched
     read: Reader
     rules: Rules
@@ -37,9 +35,10 @@ class DescribedReference:
         steps = self.spec.settings.postprocess
         source, origin = pictures.cropped(pixels, self.spec.settings.preprocess.crop, zoom)
         layout, placement = placed(self.spec, pixels, source, origin)
-        if alone and layout.canvas != self.canvas:
+        size = canvas_of(self.spec)
+        if alone and layout.canvas != size:
             raise DoesNotFit
-        canvas = on_the_canvas(self.spec, source, layout, self.canvas)[None]
+        canvas = on_the_canvas(self.spec, source, layout, size)[None]
         predicted = self.read(raw := self.network(canvas))
         scored = self._scored(raw, predicted)
         chosen = scored.chosen()
@@ -64,7 +63,9 @@ class DescribedReference:
         )
 
     def _scored(self, raw: Raw, predicted: Predicted) -> ScoredRows:
-        return ScoredRows(raw, predicted.boxes, predicted.scores, self.rules, predicted.labels)
+        every_class = self.spec.settings.head.select == "all"
+        boxes, scores = predicted.boxes, predicted.scores
+        return ScoredRows(raw, boxes, scores, self.rules, every_class, predicted.labels)
 
 
 def on_the_canvas(spec: Spec, source: Pixels, layout: Layout, canvas: Size) -> Tensor:

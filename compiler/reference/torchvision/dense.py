@@ -9,10 +9,10 @@ from torch import Tensor
 from torchvision.models.detection import FCOS
 from torchvision.models.detection.ssd import SSD
 
-from detc.compiler.frontends.torchvision.reference.candidates import as_rows, detection_candidates
-from detc.compiler.frontends.torchvision.reference.recording import Seen
-from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.reference import Array, Candidates, Rows, Slack
+from detc.compiler.reference.torchvision.candidates import as_rows, detection_candidates
+from detc.compiler.reference.torchvision.recording import Seen
+from detc.compiler.reference.torchvision.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,30 @@ def placed(spec: Spec, frame: Pixels, source: Pixels, origin: Array) -> tuple[La
     return layout, back
 
 
+def canvas_of(spec: Spec) -> Size:
+    """For frames of any size, it holds every picture that the spec allows."""
+    given, steps = spec.settings.input, spec.settings.preprocess
+    if given.height and given.width:
+        height = steps.crop.height or given.height - (steps.crop.top or 0)
+        width = steps.crop.width or given.width - (steps.crop.left or 0)
+        return _padded(steps, resized_size(steps.resize, (height, width)))
+    resize, largest = steps.resize, (given.max_height or 1, given.max_width or 1)
+    if resize.fit:
+        return _padded(steps, (resize.fit[0], resize.fit[1]))
+    if resize.min and resize.max:  # a side grows most when the other is one pixel
+        height, width = (min(resize.max, resize.min * side) for side in largest)
+        return _padded(steps, (height, width))
+    return _padded(steps, resized_size(resize, largest))
+
+
+def _padded(steps: Preprocess, size: Size) -> Size:
+    (height, width), pad, unit = size, steps.pad, steps.pad.multiple or 1
+    return pad.height or height + -height % unit, pad.width or width + -width % unit
+
+
 def layout_of(steps: Preprocess, size: Size) -> Layout:
     (height, width), pad = resized_size(steps.resize, size), steps.pad
-    unit = pad.multiple or 1
-    rows, columns = pad.height or height + -height % unit, pad.width or width + -width % unit
+    rows, columns = _padded(steps, (height, width))
     is_too_large = max(height, width) > MAX_SIDE or rows * columns > MAX_CANVAS
     if min(height, width) < 1 or height > rows or width > columns or is_too_large:
         raise DoesNotFit

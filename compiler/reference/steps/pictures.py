@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 from torchvision.transforms.v2 import functional
 
-from detc.compiler.frontends.pytorch.placing import Size
 from detc.compiler.reference import Array
+from detc.compiler.reference.steps.placing import Size
 from detc.compiler.spec.schema import Crop
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.system.libraries import require

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import clip_boxes_to_image
 
-from detc.compiler.frontends.torchvision.reference.selection import Selection
 from detc.compiler.reference import Candidates, Rows, Slack
 from detc.compiler.reference.candidates import near_the_cuts
+from detc.compiler.reference.torchvision.selection import Selection
 from detc.runtime.results.boxes import Boxes, Upright
 
 

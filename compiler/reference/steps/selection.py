@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 from torchvision import ops
 
-from detc.compiler.reference import Array, Candidates, Rows, Slack
+from detc.compiler.reference import Array, Candidates, Rows, Rules, Slack
 from detc.compiler.reference.candidates import beaten
-from detc.compiler.spec.resolved import Selection
 from detc.runtime.errors import DetcError
 from detc.runtime.results.boxes import boxes_of
 
@@ -23,51 +22,31 @@ def to_corners(centres_and_sizes: Tensor) -> Tensor:
     return corners
 
 
-@dataclass(frozen=True)
-class Rules:
-    steps: Selection
-    only: list[int] | None
-    every_class: bool
-    classes: int
+def choose(rules: Rules, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
+    """Of pairs of a row and a class: which remain, best first."""
+    return _after_nms(rules, boxes, scores, labels)[: rules.limit]
 
-    def thresholds(self) -> Tensor:
-        score = self.steps.threshold
-        return torch.tensor(-np.inf if score is None else score).float().expand(self.classes)
 
-    def choose(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
-        """Of pairs of a row and a class: which remain, best first."""
-        return self.survivors(boxes, scores, labels)[: self.steps.limit]
-
-    def survivors(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
-        order = self.eligible(scores, labels)
-        if nms := self.steps.nms:
-            groups, by_group = self.groups(labels[order]).sort(stable=True)
-            # Class by class, since `batched_nms` lets boxes with negative corners meet.
-            each = order[by_group].split(groups.unique(return_counts=True)[1].tolist())
-            kept = [own[_survivors(boxes[own], scores[own], nms.iou)] for own in each]
-            order = order[torch.isin(order, torch.cat([order[:0], *kept]))]
+def _after_nms(rules: Rules, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
+    order = _eligible(rules, scores, labels)
+    if not rules.has_nms:
         return order
+    groups, by_group = _groups(rules, labels[order]).sort(stable=True)
+    # Class by class, since `batched_nms` lets boxes with negative corners meet.
+    each = order[by_group].split(groups.unique(return_counts=True)[1].tolist())
+    kept = [group[_survivors(boxes[group], scores[group], rules.iou)] for group in each]
+    return order[torch.isin(order, torch.cat([order[:0], *kept]))]
 
-    def eligible(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Those that reach NMS, best first."""
-        order = scores.argsort(descending=True, stable=True)
-        order = order[scores[order] > self.thresholds()[labels[order]]][: self.steps.top]
-        return order[torch.isin(labels[order], torch.tensor(self.only))] if self.only else order
 
-    def groups(self, labels: Tensor) -> Tensor:
-        return torch.zeros_like(labels) if self.is_agnostic else labels
+def _eligible(rules: Rules, scores: Tensor, labels: Tensor) -> Tensor:
+    """Those that reach NMS, best first."""
+    order = scores.argsort(descending=True, stable=True)
+    order = order[scores[order] > torch.from_numpy(rules.thresholds)[labels[order]]][: rules.top]
+    return order[torch.isin(labels[order], torch.tensor(rules.only))] if rules.only else order
 
-    @property
-    def is_agnostic(self) -> bool:
-        return self.steps.nms is not None and self.steps.nms.agnostic
 
-    @property
-    def merges(self) -> bool:
-        return self.steps.nms is not None and self.steps.nms.merges
-
-    @property
-    def iou(self) -> float:
-        return self.steps.nms.iou if self.steps.nms else np.inf
+def _groups(rules: Rules, labels: Tensor) -> Tensor:
+    return torch.zeros_like(labels) if rules.is_agnostic else labels
 
 
 def _survivors(boxes: Tensor, scores: Tensor, iou: float) -> Tensor:
@@ -105,31 +84,34 @@ class ScoredRows:
     scores: Tensor
     """[N,classes], or [N,1] beside `labels`."""
     rules: Rules
+    every_class: bool
+    """Whether a row may give a detection of each class, and not only of its best."""
     labels: Tensor | None = None
 
     def __post_init__(self) -> None:
         if self.labels is None:
             return
-        count, real = (
-            self.rules.classes,
-            self.labels[self.scores[:, 0] > self.rules.thresholds().min()],
-        )
+        count, real = len(self.rules.thresholds), self.labels[self.scores[:, 0] > self._lowest_cut]
         for label in real[(real < 0) | (real >= count)][:1].tolist():
             raise DetcError(f"the network gives label {label}, and `classes` has only {count}")
+
+    @property
+    def _lowest_cut(self) -> float:
+        return float(self.rules.thresholds.min())
 
     def outputs(self) -> dict[str, Array]:
         return {name: tensor[0].numpy() for name, tensor in self.raw.items()}
 
     def chosen(self) -> Chosen:
         rows, scores, labels = self._pairs_from(self._floor)
-        kept = self.rules.choose(self.boxes[rows], scores, labels)
+        kept = choose(self.rules, self.boxes[rows], scores, labels)
         shares = list(self._shares(rows, scores, labels, kept)) if self.rules.merges else None
         return Chosen(rows[kept], scores[kept], labels[kept], shares)
 
     def _pairs_from(self, floor: float) -> tuple[Tensor, Tensor, Tensor]:
         """The row, score and label of each that could pass a threshold and scores at least this."""
-        passes = (self.scores > self.rules.thresholds().min()) & (self.scores >= floor)
-        if self.rules.every_class:
+        passes = (self.scores > self._lowest_cut) & (self.scores >= floor)
+        if self.every_class:
             rows, columns = torch.where(passes)
         else:
             (rows,) = torch.where(passes.any(1))
@@ -140,12 +122,12 @@ class ScoredRows:
     def _floor(self) -> float:
         """A score above which twice the limit survives. Of millions of pairs, few can matter."""
         count = _FIRST_PAIRS
-        passing = self.scores[self.scores > self.rules.thresholds().min()]
+        passing = self.scores[self.scores > self._lowest_cut]
         while count < len(passing) and not self.rules.merges:
             floor = float(passing.topk(count, sorted=False).values.min())
             rows, scores, labels = self._pairs_from(floor)
-            kept = self.rules.survivors(self.boxes[rows], scores, labels)
-            if len(kept) >= 2 * self.rules.steps.limit:
+            kept = _after_nms(self.rules, self.boxes[rows], scores, labels)
+            if len(kept) >= 2 * self.rules.limit:
                 return floor
             count *= 8
         return -np.inf
@@ -154,7 +136,7 @@ class ScoredRows:
         self, rows: Tensor, scores: Tensor, labels: Tensor, kept: Tensor
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each kept pair in turn takes those that it overlaps, of all that are still free."""
-        free, groups = self.rules.eligible(scores, labels), self.rules.groups(labels)
+        free, groups = _eligible(self.rules, scores, labels), _groups(self.rules, labels)
         for leader in kept:
             overlap = ops.box_iou(self.boxes[rows[leader]][None], self.boxes[rows[free]])[0]
             is_near = overlap.double() > self.rules.iou
@@ -168,11 +150,10 @@ class ScoredRows:
         return (self.boxes - torch.tensor(box)).abs().sum(1).argmin()
 
     def candidates(self, slack: Slack) -> Candidates:
-        cuts = self.rules.thresholds().double().numpy()
-        lowest = slack.lowest_near(max(float(cuts.min()), self._floor))
+        lowest = slack.lowest_near(max(self._lowest_cut, self._floor))
         rows, columns = torch.where(self.scores.double() > lowest)
         scores, labels = self.scores[rows, columns].numpy(), self._labels(rows, columns).numpy()
-        cuts = cuts.take(labels, mode="clip")  # a row below its threshold may have any label
+        cuts = self.rules.threshold_of(labels).astype(np.float64)
         last_in, first_out = self._cuts(rows, scores > cuts, scores)
         near = scores + 2 * abs(slack.of_scores(scores)) >= last_in
         near &= np.isin(labels, self.rules.only or labels)
@@ -185,7 +166,7 @@ class ScoredRows:
             threshold=cuts[near],
             smallest_side=-np.inf,
             iou=self.rules.iou,
-            limit=self.rules.steps.limit,
+            limit=self.rules.limit,
             is_greedy=self.boxes.shape[1] == 4,
             merges=self.rules.merges,
         )
@@ -196,9 +177,9 @@ class ScoredRows:
     def _cuts(self, rows: Tensor, passing: Array, scores: Array) -> tuple[Array, Array]:
         """A row's best class is a `top` of one among its own, and then comes the spec's."""
         last_in, first_out = np.full((2, len(rows)), -np.inf)
-        if not self.rules.every_class and self.scores.shape[1] > 1:
+        if not self.every_class and self.scores.shape[1] > 1:
             last_in, first_out = self.scores[rows].topk(2).values.double().numpy().T
-        ranked, top = np.sort(scores[passing & (scores >= last_in)])[::-1], self.rules.steps.top
+        ranked, top = np.sort(scores[passing & (scores >= last_in)])[::-1], self.rules.top
         if top is None or len(ranked) <= top:
             return last_in, first_out
         return np.maximum(last_in, ranked[top - 1]), np.maximum(first_out, ranked[top])

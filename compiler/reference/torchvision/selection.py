@@ -1,11 +1,16 @@
 """The rules of selection that a spec can add to torchvision's, applied with its own ops."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torchvision import ops
+from typing_extensions import Self
+
+from detc.compiler.reference.rules import labels_kept
+from detc.compiler.spec.spec import Spec
 
 _PARTS = ("boxes", "scores", "labels")
 _NO_LIMIT = 2**31
@@ -16,6 +21,12 @@ class Selection:
     only: list[int] | None = None
     thresholds: list[float] | None = None
     agnostic: bool = False
+
+    @classmethod
+    def of(cls, written: Spec, class_names: Sequence[str]) -> Self:
+        steps = written.settings.postprocess
+        by_class = steps.threshold.score if isinstance(steps.threshold.score, list) else None
+        return cls(labels_kept(written, class_names), by_class, steps.nms.agnostic)
 
     def impose(self, owner: Any) -> None:
         """`owner` keeps its own post-processing, with the cuts that must come later lifted."""

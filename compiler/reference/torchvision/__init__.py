@@ -1,0 +1,1 @@
+"""The model's own `forward`, and its own stages for replays."""
