@@ -47,9 +47,14 @@ def assert_builds(model: Compiled | PathLike, backend: str | None = None) -> Non
 
 
 def assert_matches(spec: PathLike, model: nn.Module | None = None, **options: Any) -> Report:
-    """`verify`, with the same arguments, says "verified". Nothing to compare is a failure."""
+    """`verify`, with the same arguments, passes. Nothing to compare is a failure.
+
+    It tests the lowering, so a described model's weights may be random.
+    """
     __tracebackhide__ = True
-    if not (report := verify(spec, model, **options)):
+    given = options.pop("overrides", ())
+    overrides = ["verify.description=trusted", *([given] if isinstance(given, str) else given)]
+    if not (report := verify(spec, model, overrides=overrides, **options)):
         raise AssertionError(str(report))
     return report
 

@@ -48,7 +48,7 @@ Baseline = Annotated[
 Page = Annotated[
     Path | None, typer.Option("--report", metavar="R.html", help="Write the report as a page.")
 ]
-_STATUS = {"verified": Status.DONE, "failed": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
+_STATUS = {"failed": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
 
 def start_job(spec: Path, overrides: list[str] | None, reference: str | None = None) -> Job:

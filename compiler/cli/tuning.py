@@ -52,6 +52,6 @@ def tune(
         tuned = tuner.tune(job, spec, dataset, output, minutes, precisions)
     terminal.say(tuned)
     if (best := tuned.search.best) is None:
-        terminal.say("Nothing was verified on the pictures that were held back, or written.")
+        terminal.say("Nothing passed on the pictures that were held back, or written.")
         raise typer.Exit(Status.INCONCLUSIVE)
     terminal.say(f"wrote {output}, with {best.label}. Now run:", f"  detc compile {output}")

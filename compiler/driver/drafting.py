@@ -145,7 +145,9 @@ def _answers(dataset: Dataset) -> Answers | None:
         return _rows(labels.objects(path, (len(pixels), pixels.shape[1]), has_keypoints=False))
 
     if pipeline:
-        return Answers(f"`{pipeline.name}`", lambda _, pixels: predicted(pipeline, pixels), True)
+        return Answers(
+            f"`{pipeline.name}`", lambda _, pixels: predicted(pipeline, pixels).rows, True
+        )
     if saved:
         return Answers(Path(saved.path).name, lambda p, _: _rows(saved.find(p, image_id(p))), True)
     return Answers(Path(labels.path).name, annotated, False) if labels else None

@@ -80,7 +80,9 @@ class Job:
     def verify(
         self, compiled: Compiled | PathLike | None, dataset: Dataset, backend: str | None
     ) -> Report:
-        from detc.compiler.verification import adjusting
+        translation = self.translation  # first, since it checks that torch can be imported
+        from detc.compiler.driver.pipeline import compile_translation
+        from detc.compiler.verification.variants import Variants
         from detc.compiler.verification.verifier import verify_model
         from detc.runtime.model.stored import from_proto, read_model
 
@@ -89,11 +91,14 @@ class Job:
             model, name = from_proto(compiled.proto), "a fresh compile"
         else:
             model, name = read_model(compiled), Path(compiled).name
-        report = verify_model(self.translation, model, dataset, backend)
-        if not report.reasons and (other := adjusting.other_settings(self.translation.program)):
-            moved = self.variant(*other)
-            moved._warn = lambda _: None  # they have been given
-            adjusting.try_other_values(report, moved.translation, model, dataset)
         digest = model.metadata.weights_sha256[:_DIGITS_SHOWN]
-        report.model = f"{name} of {Path(self._path).name}, with the weights {digest}"
-        return report
+        name = f"{name} of {Path(self._path).name}, with the weights {digest}"
+        variants = Variants(
+            self._translation_with, lambda other: from_proto(compile_translation(other).proto)
+        )
+        return verify_model(translation, model, dataset, variants, backend=backend, name=name)
+
+    def _translation_with(self, overrides: Sequence[str]) -> Translation:
+        job = self.variant(*overrides)
+        job._warn = lambda _: None  # they have been given
+        return job.translation

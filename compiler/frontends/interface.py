@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -16,10 +16,14 @@ from detc.runtime.system import files
 if TYPE_CHECKING:  # `detc check` has no time for NumPy
     from detc.compiler.program import Program
     from detc.compiler.reference import Reference, Rows
+    from detc.runtime.model.metadata import Metadata
     from detc.runtime.pictures.loading import Pixels
 
 MARK = "CHECK:"
 """Starts a draft's comment on what its source could not tell."""
+
+CODE_TRAIT = "code"
+"""The trait that tells what a torch model's own Python computes."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,8 @@ class Translation:
     """Whether its reference rests on the spec alone, with no library to ask."""
     original_precision: str = "fp32"
     """What the network computes in when its owner runs it."""
-    former_traits: dict[str, str] = field(default_factory=dict)
-    """Those that only earlier releases stored."""
+    from_format_1: Callable[[Metadata], Metadata] = lambda model: model
+    """Migrates what that format recorded of the source."""
     notes: tuple[str, ...] = ()
     """What a report should repeat of the warnings."""
     contradictions: tuple[str, ...] = ()

@@ -92,6 +92,8 @@ def _check_only_what_is_computed(rewriter: Rewriter) -> None:
 def _nearest_in(live: set[ir.Node], tensor: ir.Value) -> list[ir.Value]:
     found, pending = [], [tensor]
     for value in pending:
+        if 0 in shape_of(value):  # it has nothing to check, and a Reshape misreads a side of 0
+            continue
         if (node := value.producer()) in live:
             found.append(value)
         elif node is not None:

@@ -73,9 +73,6 @@ class Threshold(Step, Generic[P]):
     def results(self) -> tuple[Ref[kinds.Kind], ...]:
         return (self.result,)
 
-    def of(self, label: int) -> float | None:
-        return self.score[label] if isinstance(self.score, tuple) else self.score
-
 
 @dataclass(frozen=True)
 class Only(Step):

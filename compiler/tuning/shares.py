@@ -9,7 +9,7 @@ from detc.runtime.errors import DetcError
 from detc.runtime.system import files
 
 _FEWEST = 5
-_MOST_TO_CALIBRATE, _MOST_TO_SEARCH, _MOST_TO_JUDGE = 32, 32, 128
+_MOST_TO_CALIBRATE, _MOST_TO_SEARCH, _MOST_TO_JUDGE = 32, 32, 256
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,14 @@ def divided(pictures: Sequence[Path], own_calibration: Sequence[Path]) -> Shares
     if len(free := list(distinct.values())) < _FEWEST:
         beside = ", beside those of `calibration`" if taken else ""
         raise DetcError(
-            f"tuning needs at least {_FEWEST} different pictures{beside}: 40 are better"
+            f"tuning needs at least {_FEWEST} different pictures{beside}: int8 needs 100 or more"
         )
-    calibration = [] if taken else free[4::5]
+    calibration = [] if taken else _spread(free[4::5], _MOST_TO_CALIBRATE)
     rest = [path for path in free if path not in calibration]
-    return Shares(
-        _spread(calibration, _MOST_TO_CALIBRATE),
-        _spread(rest[1::2], _MOST_TO_SEARCH),
-        _spread(rest[::2], _MOST_TO_JUDGE),
-    )
+    search = _spread(rest[1::3], _MOST_TO_SEARCH)
+    # The verdict on fewer bits needs the most pictures, so it gets all that are left.
+    judging = [path for path in rest if path not in search]
+    return Shares(calibration, search, _spread(judging, _MOST_TO_JUDGE))
 
 
 def _digest(path: Path) -> bytes:

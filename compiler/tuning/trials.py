@@ -43,7 +43,8 @@ class Trial:
     @property
     def damage(self) -> float:
         report = self.report
-        return 1 - report.matched / max(report.detections, 1) + report.worst.score
+        drift = report.changes.drift if report.changes else 0
+        return drift + report.mismatches / max(report.detections, 1)
 
 
 @dataclass

@@ -47,25 +47,34 @@ class Tuned:
         yield from table(rows)
         yield ""
         yield from (f"not tried further, {refusal}" for refusal in search.refusals)
+        yield from _what_was_left_open(search.trials)
         if self.stopped:
             yield self.stopped
         if any(trial.speed is None for trial in search.trials):
             yield f"Speed was not measured, since `{self.backend}` cannot run it here."
         else:
             yield f"Speed is against fp32, on `{self.backend}` on this machine."
+        if any(trial.report.ap for trial in search.trials):
+            yield "Box AP is at the spec's threshold, on the search's pictures."
         if self.target == "portable":
             yield "For a GPU, set the spec's `target` and tune again: it gains from other settings."
         yield _how_it_was_judged(shares)
-        if search.best:
-            yield from _what_it_changes(search.best.report)
+        if search.best and search.best.judged is not None:
+            yield from _what_it_changes(search.best.judged)
+
+
+def _what_was_left_open(trials: list[Trial]) -> Iterator[str]:
+    for trial in trials:
+        if trial.judged is not None and trial.judged.verdict == "inconclusive":
+            yield f"{trial.label} is inconclusive on those held back: {trial.judged.doubts[0]}"
 
 
 def _what_it_changes(report: Report) -> Iterator[str]:
-    changed = report.detections - report.matched
-    if changed and report.precision != "fp32":
+    if (changes := report.changes) and changes.lost + changes.gained:
         yield (
-            f"{report.precision} changes {changed:,} of the search's {report.detections:,} "
-            "detections, which `verify` allows. `--precision` limits the search to more bits."
+            f"{report.precision} loses {changes.lost:,} of the {report.detections:,} detections "
+            f"that were held back, and gains {changes.gained:,}, which `verify` allows. "
+            "`--precision` limits the search to more bits."
         )
 
 

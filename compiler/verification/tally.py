@@ -1,30 +1,48 @@
-"""Adds up the pictures' findings, in constant memory, to a verdict."""
+"""Adds up the comparisons of the pictures, in constant memory, and judges them."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from detc.compiler.common.words import count
 from detc.compiler.frontends.interface import Translation
-from detc.compiler.verification.by_shares import judge_by_shares
+from detc.compiler.verification.below_fp32 import judge_changes, judge_shares
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.comparing.detections import as_detections
 from detc.compiler.verification.comparing.stages import diagnose
 from detc.compiler.verification.comparing.ties import inner_picks
 from detc.compiler.verification.measures.bounds import bounds_used
+from detc.compiler.verification.measures.changes import ChangeCounter
 from detc.compiler.verification.measures.confidence import Gradebook
-from detc.compiler.verification.measures.findings import Findings
-from detc.compiler.verification.measures.tolerances import Distances, tolerances_of
+from detc.compiler.verification.measures.failures import Failures
+from detc.compiler.verification.measures.findings import Findings, Outcome
+from detc.compiler.verification.measures.tolerances import Distances, Tolerances
 from detc.compiler.verification.reporting.exhibits import Exhibit, Exhibits
-from detc.compiler.verification.reporting.parts import Bound, Failure, Saved
-from detc.compiler.verification.reporting.report import Report, round_up
-from detc.runtime.model.contract import advice
-from detc.runtime.pictures.loading import Pixels
+from detc.compiler.verification.reporting.parts import Bound, Changes, Confident, Divergence, Totals
+from detc.compiler.verification.sides import Compared, Sides
+from detc.compiler.verification.verdict import Check, Part, Result, Status
+from detc.runtime.model import contract
+from detc.runtime.model.metadata import Metadata
 from detc.runtime.system.progress import announce
 
-_PICTURES_KEPT, _PROBLEMS_KEPT = 100, 5
+_ONLY_TIES = (
+    "only ties explain the detections, since their scores are equal or lie at a cut: "
+    "are the weights trained?"
+)
+_OPTIONAL_PARTS: dict[Part, str] = {
+    "masks": contract.MASKS,
+    "keypoints": contract.KEYPOINTS,
+    "angles": contract.ROTATED_BOXES,
+}
+
+
+def parts_of(model: Metadata) -> frozenset[Part]:
+    given = (part for part, tensor in _OPTIONAL_PARTS.items() if model.gives(tensor))
+    return frozenset(["boxes", *given])
 
 
 @dataclass
 class _PictureCounts:
+    total: int = 0
     differ: int = 0
     """With no static bound hit."""
     break_a_rule: int = 0
@@ -33,157 +51,155 @@ class _PictureCounts:
 
 
 class Tally:
-    def __init__(self, wanted: Translation, backend: str, bounds: dict[str, int]) -> None:
-        self._program, self._bounds, self._exhibits = wanted.program, bounds, Exhibits()
-        precision, geometry = self._program.precision, self._program.geometry
-        self._exact = precision == "fp32"
-        region = geometry.region
-        coarseness, side = region.width / geometry.extent[1], min(region.height, region.width)
-        self.allowed = tolerances_of(wanted.spec.settings.verify, precision, coarseness, side)
-        self.report = Report(
-            backend,
-            precision,
-            self.allowed.distances,
-            self.allowed.mismatch,
-            reference=wanted.reference.name,
-            _is_narrowed_by_detc=self._program.export.precision != "fp32",
-            _exhibits=self._exhibits,
-        )
-        self._grades = Gradebook()
-        self._used: dict[str, int] = {}
-        self._pictures = _PictureCounts()
-        self._lone = 0  # differences that no tolerance would cover
+    def __init__(self, sides: Sides) -> None:
+        self._wanted: Translation = sides.wanted
+        self._allowed: Tolerances = sides.allowed
+        self._model, self._backend = sides.metadata, sides.backend
+        self._exact = self._model.precision == "fp32"
+        self.exhibits, self._failures, self._pictures = Exhibits(), Failures(), _PictureCounts()
+        self._grades, self._changes = Gradebook(), ChangeCounter()
+        self._detections = self._matched = self._mismatches = self._limits_hit = 0
+        self._worst = self._worst_match = Distances()
+        self._ties: Counter[str] = Counter()
+        self._used: Counter[str] = Counter()
         self._suspect: tuple[int, Comparison] | None = None
 
-    def add(self, name: str, pixels: Pixels, comparison: Comparison, breaches: list[str]) -> None:
-        report, found = self.report, comparison.found
-        findings = (
-            comparison.exactly() if self._exact else comparison.approximately(self.allowed.overlap)
-        )
-        theirs = as_detections(comparison.trace, self._program.class_names)
+    def add(self, picture: Compared) -> None:
+        comparison, breaches = picture.comparison, picture.breaches
+        found, trace = comparison.found, comparison.trace
+        findings = comparison.exactly() if self._exact else self._approximately(comparison)
         if findings.problems and found.limits_hit:
-            breaches = [f"a static bound was hit: {advice(found.limits_hit)}", *breaches]
-        if departure := comparison.trace.departure:
+            breaches = [f"a static bound was hit: {contract.advice(found.limits_hit)}", *breaches]
+        if trace.departure:
             findings = replace(findings, ties=[], lone=findings.lone + 1)
-            self._pictures.own_code_changed += 1
-        own_code = [f"the model's own code does more: {departure}"] if departure else []
+        own_code = [f"the model's own code does more: {trace.departure}"] if trace.departure else []
         problems = [*own_code, *breaches, *findings.problems]
 
-        report.pictures += 1
-        report.detections += len(theirs)
-        report.matched += findings.matched
-        report.worst |= findings.worst
-        report.worst_match |= findings.worst_within(report.tolerances)
-        report.limits_hit |= found.limits_hit
-        report.mismatches += self._mismatches(findings, len(theirs))
-        for tie in dict.fromkeys(findings.ties):
-            report.ties[tie] = report.ties.get(tie, 0) + 1
-        for key, used in bounds_used(comparison.trace).items():
-            self._used[key] = max(used, self._used.get(key, 0))
-        if findings.problems and not found.limits_hit:
-            self._pictures.differ += 1
-        if breaches:
-            self._pictures.break_a_rule += 1
-        self._lone += findings.lone
-        self._grades.add(findings.grades)
+        self._pictures.total += 1
+        self._pictures.own_code_changed += bool(own_code)
+        self._pictures.differ += bool(findings.problems and not found.limits_hit)
+        self._pictures.break_a_rule += bool(breaches)
+        self._limits_hit |= found.limits_hit
+        self._used |= Counter(bounds_used(trace))
+        self._count(findings, len(trace.rows))
         if not found.limits_hit and len(problems) > (self._suspect[0] if self._suspect else 0):
             self._suspect = (len(problems), comparison)
+        self._show(picture, findings, self._failures.add(picture.name, problems, findings.lone))
 
-        shown = self._list(name, problems)
-        share = max(v / getattr(report.tolerances, k) for k, v in vars(findings.worst).items())
-        self._exhibits.tally(findings.samples)
-        self._exhibits.offer(Exhibit(name, (len(problems), share), pixels, theirs, found, shown))
+    def _approximately(self, comparison: Comparison) -> Findings:
+        findings, changes = comparison.approximately(self._allowed)
+        self._grades.add(findings.grades)
+        self._changes.add(changes)
+        return findings
 
-    def add_other(self, name: str, findings: Findings) -> None:
-        """Those of the reference against the user's own results."""
-        self._lone += findings.lone
-        self._list(name, findings.problems)
+    def _count(self, findings: Findings, detections: int) -> None:
+        self._detections += detections
+        self._matched += findings.matched
+        self._worst |= findings.worst
+        self._worst_match |= findings.worst_within(self._allowed.distances)
+        self._ties.update(dict.fromkeys(findings.ties, 1))
+        problems = len(findings.problems)
+        if self._exact and problems:
+            # A replay may object to any number of proposals, but spoils at most the picture.
+            problems = max(detections - findings.matched, min(problems, detections), 1)
+        self._mismatches += problems
 
-    def object_for(self, other: Saved, objection: str | None) -> None:
-        if objection:
-            self.report.reasons.append(objection)
-            self._call_for(Distances(other.worst.box, other.worst.score), other.tolerances)
+    def _show(self, picture: Compared, findings: Findings, shown: list[str]) -> None:
+        found, tolerances = picture.comparison.found, self._allowed.distances
+        theirs = as_detections(picture.comparison.trace, self._model.class_names)
+        share = max(off / getattr(tolerances, k) for k, off in vars(findings.worst).items())
+        badness = (len(findings.problems) + len(shown), share)
+        self.exhibits.tally(findings.samples)
+        self.exhibits.offer(Exhibit(picture.name, badness, picture.pixels, theirs, found, shown))
 
-    def conclude(self) -> None:
-        report = self.report
-        report.bounds = {
-            key: _bound(used, self._bounds[key])
-            for key, used in self._used.items()
-            if key in self._bounds
-        }
-        if self._pictures.own_code_changed:
-            where = count(self._pictures.own_code_changed, "picture")
-            report.reasons.append(f"the model's own code changes its answer, in {where}")
-        self._judge_detections()
-        self._judge_evidence()
-        if self._pictures.break_a_rule:
-            cause = "hit a bound and differ" if report.limits_hit else "break the outputs' contract"
-            report.reasons.append(f"{count(self._pictures.break_a_rule, 'picture')} {cause}")
-            report.would_pass.clear()
-        elif report.limits_hit:
-            harmless = "a static bound was hit, with no harm to these pictures"
-            report.notes.append(f"{harmless}: {advice(report.limits_hit)}")
+    def results(self) -> list[Result]:
+        changed = self._pictures.own_code_changed
+        own_code = f"the model's own code changes its answer, in {count(changed, 'picture')}"
+        return [
+            Result.of(Check.MODELS_OWN_CODE, reasons=[own_code if changed else None]),
+            self._judge_detections(),
+            *([] if self._exact else [judge_changes(self._changes, self._allowed)]),
+            self._judge_outputs(),
+        ]
 
-    def _mismatches(self, findings: Findings, detections: int) -> int:
-        """A replay may object to any number of proposals, but spoils at most the picture."""
-        if not self._exact or not findings.problems:
-            return len(findings.problems)
-        return max(detections - findings.matched, min(len(findings.problems), detections), 1)
+    def _judge_detections(self) -> Result:
+        result = self._judge_exactly() if self._exact else self._judge_shares()
+        if result.status is not Status.FAILED and not self._matched:
+            doubt = _ONLY_TIES if self._detections else "there were no detections to compare"
+            result = Result.of(Check.DETECTIONS, doubts=[doubt])
+        # A library is evidence from outside the spec. A description's reference is the spec.
+        confirms = frozenset() if self._wanted.is_described else parts_of(self._model)
+        return replace(result, confirms=confirms, failures=self._failures.listed)
 
-    def _list(self, name: str, problems: list[str]) -> list[str]:
-        shown, rest = problems[:_PROBLEMS_KEPT], problems[_PROBLEMS_KEPT:]
-        if rest:
-            shown.append(f"and {count(len(rest), 'more difference')}")
-        if shown and len(self.report.failures) < _PICTURES_KEPT:
-            self.report.failures.append(Failure(name, shown))
-        return shown
+    def _judge_exactly(self) -> Result:
+        differ = self._pictures.differ
+        if not differ or self._mismatches <= self._allowed.mismatch * self._detections:
+            return Result.of(Check.DETECTIONS)
+        reason = f"differences that nothing explains, in {count(differ, 'picture')}"
+        needed = self._failures.call_for(self._worst, self._allowed.distances)
+        return replace(Result.of(Check.DETECTIONS, reasons=[reason]), would_pass=needed)
 
-    def _judge_detections(self) -> None:
-        report = self.report
-        allowed = report.mismatch_tolerance * report.detections
-        if not self._exact:
-            judge_by_shares(report, self._grades, self.allowed, self._program.class_names)
-        elif self._pictures.differ and report.mismatches > allowed:
-            where = count(self._pictures.differ, "picture")
-            report.reasons.append(f"differences that nothing explains, in {where}")
-            self._call_for(report.worst, report.tolerances)
-        if self._suspect and (report.reasons or self._pictures.break_a_rule):
-            self._look_into(self._suspect[1])
+    def _judge_shares(self) -> Result:
+        counts, names = (self._mismatches, self._detections), self._model.class_names
+        return judge_shares(self._grades, *counts, self._allowed, names)
 
-    def _look_into(self, suspect: Comparison) -> None:
+    def _judge_outputs(self) -> Result:
+        if broken := self._pictures.break_a_rule:
+            cause = "hit a bound and differ" if self._limits_hit else "break the outputs' contract"
+            return Result.of(Check.OUTPUTS, reasons=[f"{count(broken, 'picture')} {cause}"])
+        harmless = "a static bound was hit, with no harm to these pictures"
+        notes = [f"{harmless}: {contract.advice(self._limits_hit)}"] if self._limits_hit else []
+        return replace(Result.of(Check.OUTPUTS), notes=notes)
+
+    def look_for_the_cause(self) -> tuple[Divergence | None, list[str]]:
+        """On the picture that differs most. The notes say what could not be proven."""
+        if self._suspect is None:
+            return None, []
         announce("Looking for the first stage that differs")
-        report, tapped = self.report, suspect.read_taps()
-        report.divergence = diagnose(suspect)
-        if not tapped:
-            report.notes.append(
+        suspect, notes = self._suspect[1], []
+        if not (tapped := suspect.read_taps()):
+            notes.append(
                 "an engine keeps no inner tensors, so a tie inside the model cannot be proven: "
-                f"for that, verify its ONNX file with `--backend {report.backend}`"
+                f"for that, verify its ONNX file with `--backend {self._backend}`"
             )
         elif not self._exact and inner_picks(tapped):
-            report.notes.append(
-                f"{report.precision} can reorder a top-k inside this network, and so change many "
-                "detections. Such a tie cannot be proven below fp32: `--annotations` shows its cost"
+            notes.append(
+                f"{self._model.precision} can reorder a top-k inside this network, and so change "
+                "many detections. Such a tie cannot be proven below fp32: `--annotations` shows "
+                "its cost"
             )
+        return diagnose(suspect), notes
 
-    def _judge_evidence(self) -> None:
-        report = self.report
-        if len(report.skipped) > report.pictures:
-            total = count(len(report.skipped) + report.pictures, "picture")
-            report.doubts.append(f"{len(report.skipped):,} of {total} could not be read")
-        if report.detections and not report.matched:
-            report.doubts.append(
-                "only ties explain the detections, since their scores are equal or lie at a cut: "
-                "are the weights trained?"
-            )
+    def totals(self) -> Totals:
+        bounds = {
+            key: _bound(self._used[key], allowed)
+            for key, allowed in self._model.bounds.items()
+            if key in self._used
+        }
+        return Totals(
+            pictures=self._pictures.total,
+            detections=self._detections,
+            matched=self._matched,
+            mismatches=self._mismatches,
+            worst=self._worst,
+            worst_match=self._worst_match,
+            limits_hit=self._limits_hit,
+            ties=dict(self._ties),
+            bounds=bounds,
+            confident=self._confident(),
+            changes=None if self._exact else self._changes_in_all(),
+        )
 
-    def _call_for(self, worst: Distances, tolerances: Distances) -> None:
-        if self._lone or self._pictures.break_a_rule:
-            return
-        needed = self.report.would_pass
-        for name, value in vars(worst).items():
-            if value > getattr(tolerances, name):
-                key = f"{name}_tolerance"
-                needed[key] = max(round_up(value), needed.get(key, 0))
+    def _confident(self) -> Confident | None:
+        if not (counts := self._grades.confident()):
+            return None
+        lowest = self._grades.lowest_confident
+        return Confident(lowest, counts.total(), counts[Outcome.MATCHED], counts[Outcome.LOST])
+
+    def _changes_in_all(self) -> Changes:
+        changes, allowed = self._changes, self._allowed
+        drift = changes.drift().value
+        return Changes(changes.lost, changes.gained, allowed.net, drift, allowed.drift)
 
 
 def _bound(used: int, allowed: int) -> Bound:

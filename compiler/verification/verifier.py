@@ -1,154 +1,101 @@
-"""Runs both sides over a stream of pictures."""
+"""Runs every check that a verification calls for, and makes the report."""
 
-import itertools
-from collections.abc import Iterator
-from functools import cache, partial
-
-import numpy as np
+from dataclasses import replace
 
 from detc.compiler.common.quiet import quiet
-from detc.compiler.common.words import count
 from detc.compiler.frontends.interface import Translation
-from detc.compiler.reference.frames import picture_in
-from detc.compiler.spec.schema import Input
-from detc.compiler.verification.comparing.comparison import Comparison
+from detc.compiler.verification.adjusting import try_other_values
 from detc.compiler.verification.compiled import identity, staleness
+from detc.compiler.verification.compiled.migrations import migrated
 from detc.compiler.verification.compiled.running import ModelUnderTest
 from detc.compiler.verification.data.dataset import Dataset
-from detc.compiler.verification.data.loading import Loaded, load
+from detc.compiler.verification.data.loading import Loader
 from detc.compiler.verification.evaluation.evaluator import Evaluator
 from detc.compiler.verification.reporting.report import Report
-from detc.compiler.verification.tally import Tally
-from detc.runtime.errors import DetcError
-from detc.runtime.jobs.finder import OVERLAP, prepared, require_tileable
-from detc.runtime.jobs.tiles import detect_in_tiles
-from detc.runtime.model import contract
+from detc.compiler.verification.sides import Compared, Sides
+from detc.compiler.verification.tally import Tally, parts_of
+from detc.compiler.verification.variants import Variants
+from detc.compiler.verification.verdict import Check, Question, Result, Status, decide
+from detc.runtime.jobs.finder import require_tileable
 from detc.runtime.model.stored import StoredModel
-from detc.runtime.pictures.inputs import Fitted, Tensors, fit_for, pack
-from detc.runtime.pictures.loading import Pixels
-from detc.runtime.results.detections import Detections, canonical, restore, unpack
+from detc.runtime.pictures.inputs import fit_for
 from detc.runtime.system.progress import announce
 
 
 def verify_model(
-    wanted: Translation, model: StoredModel, dataset: Dataset, backend: str | None
+    wanted: Translation,
+    model: StoredModel,
+    dataset: Dataset,
+    variants: Variants,
+    *,
+    backend: str | None,
+    name: str,
 ) -> Report:
-    identity.require_same_contract(wanted.program, model.metadata)
+    model = replace(model, metadata=migrated(model.metadata, wanted))
+    identity.require_same_contract(wanted, model.metadata)
     if dataset.fit == "tile":
         require_tileable(model.metadata)
     else:
         fit_for(model.metadata, dataset.fit)  # it refuses here, and not for each picture
     announce("Loading the compiled model")
     with quiet():
-        return _Verifier(wanted, ModelUnderTest(model, backend), dataset).run()
+        return _verified(wanted, ModelUnderTest(model, backend), dataset, variants, name)
 
 
-def compare_only(wanted: Translation, model: StoredModel, dataset: Dataset, backend: str) -> Report:
-    """For a spec that differs from the model's own in the values of its adjustable inputs."""
-    with quiet():
-        return _Verifier(wanted, ModelUnderTest(model, backend), dataset).run(may_be_stale=False)
+def _verified(
+    wanted: Translation, model: ModelUnderTest, dataset: Dataset, variants: Variants, name: str
+) -> Report:
+    sides, pictures = Sides(wanted, model), Loader(dataset, model.metadata)
+    tally, evaluator = Tally(sides), Evaluator(sides, dataset)
+
+    def watch(compared: Compared) -> None:
+        tally.add(compared)
+        evaluator.add_input(compared)
+
+    for answers in sides.run(pictures, dataset.fit, watch):
+        evaluator.add_picture(answers)
+
+    freshness = staleness.judge(wanted, model.metadata)
+    results = [freshness, Result.of(Check.CLASS_NAMES, reasons=wanted.contradictions)]
+    results += [*tally.results(), pictures.result()]
+    divergence, findings = tally.look_for_the_cause() if _any_failed(results) else (None, [])
+    # A fresh compile says nothing of a stale file.
+    evaluated, figures = evaluator.conclude(None if _any_failed([freshness]) else variants)
+    results += evaluated
+    if model.metadata.controls and not _any_failed(results):
+        results.append(try_other_values(wanted, model, dataset, variants))
+    return Report(
+        **vars(tally.totals()),
+        **vars(figures),
+        decision=decide(_question(sides, dataset), results),
+        model=name,
+        reference=wanted.reference.name,
+        backend=model.backend,
+        precision=model.metadata.precision,
+        tolerances=sides.allowed.distances,
+        mismatch_tolerance=sides.allowed.mismatch,
+        is_described=wanted.is_described,
+        is_narrowed_by_detc=wanted.program.export.precision != "fp32",
+        divergence=divergence,
+        skipped=pictures.skipped,
+        general_notes=[*wanted.notes, *model.notes, *findings, *evaluator.notes],
+        exhibits=tally.exhibits,
+    )
 
 
-class _Verifier:
-    def __init__(self, wanted: Translation, model: ModelUnderTest, dataset: Dataset) -> None:
-        self._wanted, self._dataset = wanted, dataset
-        self._model, self._metadata = model, model.model.metadata
-        self._tally = Tally(wanted, model.backend, self._metadata.bounds)
-        self._report = self._tally.report
-        self._evaluator = Evaluator(wanted, self._metadata, dataset, self._tally)
-
-    def run(self, *, may_be_stale: bool = True) -> Report:
-        report, dataset, frame = self._report, self._dataset, self._metadata.input
-        if may_be_stale and (stale := staleness.differences(self._wanted, self._metadata)):
-            report.reasons.append(f"the model is stale: it was compiled with {'; '.join(stale)}")
-        report.reasons += self._wanted.contradictions
-        report.notes += filter(None, (dataset.omissions, *self._wanted.notes))
-        if self._model.simulated:
-            whose = "a GPU's fp16" if report.precision == "fp16" else "bf16"
-            report.notes.append(f"{whose} rounding was simulated after each layer")
-        elif report.precision == "bf16" and self._model.backend == "openvino":
-            report.notes.append(
-                "on a CPU without bf16, OpenVINO computes in fp32 and shows no loss"
-            )
-        fit, done = partial(prepared, about=self._metadata, fit=dataset.fit), 0
-        loaded = load(dataset.pictures, frame.channels, fit, report)
-        while batch := list(itertools.islice(loaded, 1 if dataset.fit == "tile" else frame.batch)):
-            announce("Comparing picture", done + 1, len(dataset.pictures))
-            if dataset.fit == "tile":
-                self._in_tiles(*batch)
-            else:
-                self._whole(batch)
-            done += len(batch)
-        if report.skipped and not done:
-            raise DetcError(f"none of the pictures could be read, such as {report.skipped[0]}")
-        if dataset.fit == "tile":
-            report.note(
-                f"{count(done, 'picture')} gave these tiles, and each was compared by itself"
-            )
-        self._tally.conclude()
-        self._evaluator.conclude()
-        return report
-
-    def _whole(self, batch: list[Loaded]) -> None:
-        compared = self._compared([each.name for each in batch], [each.fitted for each in batch])
-        for picture, comparison in zip(batch, compared, strict=True):
-            self._evaluator.add_picture(picture, comparison)
-
-    def _in_tiles(self, picture: Loaded) -> None:
-        """AP is of the whole picture, with each side's tiles merged as `run` merges them."""
-        theirs: list[list[Detections]] = []
-
-        def ours(tiles: list[Fitted]) -> list[Detections]:
-            numbers = itertools.count(sum(map(len, theirs)))
-            names = [f"{picture.name}, tile {next(numbers)}" for _ in tiles]
-            compared = list(self._compared(names, tiles))
-            theirs.append([self._evaluator.theirs(each.trace) for each in compared])
-            return [restore(each.found, tile) for each, tile in zip(compared, tiles, strict=True)]
-
-        def recorded(tiles: list[Fitted]) -> list[Detections]:
-            return list(map(restore, theirs.pop(0), tiles))
-
-        merged = partial(detect_in_tiles, picture.original, self._metadata.input, OVERLAP)
-        self._evaluator.add_results(picture, merged(ours), merged(recorded), None)
-
-    def _compared(self, names: list[str], batch: list[Fitted]) -> Iterator[Comparison]:
-        frame, reference = self._metadata.input, self._wanted.reference
-        feeds = pack(batch, frame, self._wanted.program.controls)
-        outputs = canonical(self._model.run(feeds))
-        taps = cache(partial(self._model.taps, feeds))
-
-        def taps_of(row: int) -> Tensors:
-            return {name: tensor[row] for name, tensor in taps().items()}
-
-        for row, (name, fitted) in enumerate(zip(names, batch, strict=True)):
-            pixels = _as_seen(feeds[contract.IMAGES][row], fitted, self._wanted.spec.settings.input)
-            comparison = Comparison(
-                self._wanted.program,
-                reference.name,
-                reference.run(pixels),
-                unpack(outputs, row, self._metadata, fitted.size),
-                self._report.tolerances,
-                partial(taps_of, row),
-            )
-            self._tally.add(name, pixels, comparison, _breaches(outputs, row))
-            self._evaluator.add_input(name, pixels, comparison.trace)
-            yield comparison
+def _any_failed(results: list[Result]) -> bool:
+    return any(result.status is Status.FAILED for result in results)
 
 
-def _as_seen(tensor: Pixels, fitted: Fitted, given: Input) -> Pixels:
-    """From the very tensor that the model got. Bytes that went in as floats come back as bytes."""
-    height, width = fitted.size
-    pixels = picture_in(tensor, given)[:height, :width]
-    if fitted.pixels.dtype == np.uint8 and pixels.dtype != np.uint8:
-        pixels = np.rint(pixels * 255).clip(0, 255).astype(np.uint8)
-    return np.ascontiguousarray(pixels)
-
-
-def _breaches(outputs: Tensors, row: int) -> list[str]:
-    """Of the contract, whatever the precision."""
-    live = outputs[contract.COUNT][row, 0]
-    names = [name for name in outputs if name not in (contract.COUNT, contract.LIMITS_HIT)]
-    found = [f"`{n}` is not zero past the count" for n in names if outputs[n][row, live:].any()]
-    if (np.diff(outputs[contract.SCORES][row, :live]) > 0).any():
-        found.append("the rows are not sorted by score")
-    return found
+def _question(sides: Sides, dataset: Dataset) -> Question:
+    given = sides.wanted.spec.settings.verify
+    return Question(
+        parts=parts_of(sides.metadata),
+        is_below_fp32=sides.metadata.precision != "fp32",
+        has_labels=dataset.annotations is not None,
+        has_an_ap_to_reach=given.min_ap is not None or dataset.baseline is not None,
+        has_saved_predictions=dataset.predictions is not None,
+        has_your_code=dataset.pipeline is not None,
+        has_controls=bool(sides.metadata.controls),
+        trusts_the_description=given.description == "trusted",
+    )

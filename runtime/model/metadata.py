@@ -11,7 +11,8 @@ from detc.runtime.model.migrations import migrated
 KEY = "detc"
 """The entry of an ONNX file's `metadata_props` that holds the JSON."""
 
-FORMAT = 1
+FORMAT = 2
+"""It rises whenever a field or its meaning changes, with a migration from the one before."""
 
 FixedFit = Literal["letterbox", "stretch"]
 
@@ -71,6 +72,8 @@ class TensorFormat(_Record):
 
 class Metadata(_Record):
     format: int = FORMAT
+    first_format: int = FORMAT
+    """That in which it was compiled, and so that of its digests."""
     spec: str
     """The resolved spec, as `.det` text with file names in place of paths."""
     class_names: tuple[str, ...]
@@ -94,13 +97,13 @@ class Metadata(_Record):
     """No score is this low or lower, unless it is 0."""
     first_label: int
     """1 where label 0 is the background."""
-    traits: dict[str, str] = {}
+    traits: dict[str, str]
     """What else shaped the graph, as digests or short texts, for `verify` to compare."""
-    prequantised: bool = False
-    """Whether its int8 layers are those that the network's file came with."""
-    controls: dict[str, tuple[float, ...]] = {}
+    prequantised: bool
+    """Whether its layers below fp32 are those that the network's file came with."""
+    controls: dict[str, tuple[float, ...]]
     """Each adjustable input, with the spec's values for one picture."""
-    allows_tf32: bool = False
+    allows_tf32: bool
     """Whether its network and its head have no fp32 product, which TF32 would round."""
 
     @property
@@ -126,5 +129,5 @@ def parse_metadata(text: str | bytes | None, origin: str) -> Metadata:
                 "upgrade detc"
             )
         return Metadata.model_validate(migrated(fields))
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise DetcError(f"the metadata of {origin} is damaged: compile it again") from error

@@ -1,6 +1,7 @@
-"""Brings the metadata that an earlier release stored up to today's fields."""
+"""Brings the metadata that an earlier release stored up to today's fields, a format at a time."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from detc.runtime.model.contract import is_background
@@ -9,13 +10,21 @@ Fields = dict[str, Any]
 
 
 def migrated(stored: Fields) -> Fields:
-    if {"fit", "threshold", "first_label"} <= stored.keys():
-        return stored
-    return _from_the_first_release(stored["spec"], stored["class_names"]) | stored
+    fields = stored
+    while migration := _FROM_FORMAT.get(fields["format"]):
+        fields = migration(fields) | {"format": fields["format"] + 1}
+    return fields
 
 
-def _from_the_first_release(spec: str, class_names: list[str]) -> Fields:
-    """It kept these three only in its spec, whose text it always laid out in one way."""
+def _from_format_1(stored: Fields) -> Fields:
+    """Three releases wrote it, each with more fields. One that a file lacks gets what held then."""
+    lacking = {"traits": {}, "prequantised": False, "controls": {}, "allows_tf32": False}
+    from_its_spec = _kept_in_the_spec(stored["spec"], stored["class_names"])
+    return lacking | from_its_spec | stored | {"first_format": 1}
+
+
+def _kept_in_the_spec(spec: str, class_names: list[str]) -> Fields:
+    """The first release always laid out that text in one way."""
     stretches = "\n  resize(height = " in spec
     threshold = re.search(r"^postprocess {\n  threshold\(([\d.e-]+)\)", spec, re.MULTILINE)
     # With no builder's name, an SSD is known only by stretching.
@@ -26,3 +35,6 @@ def _from_the_first_release(spec: str, class_names: list[str]) -> Fields:
         "threshold": threshold[1] if threshold else 0,
         "first_label": int(is_ssd or is_rcnn or is_background(class_names[0])),
     }
+
+
+_FROM_FORMAT: dict[int, Callable[[Fields], Fields]] = {1: _from_format_1}

@@ -45,7 +45,9 @@ def row(name, file, by_frame):
         case = case_for(name, file, frame)
         testing.assert_static(case.compiled)
         pictures, ours = pictures + own, ours + case.detector(own)
-        verdicts.add(case.verify(own).verdict)
+        verdicts.add(
+            case.verify(own, overrides=[*case.settings, "verify.description=tested"]).verdict
+        )
     if case.stored.metadata.precision != "int8":
         testing.assert_builds(case.compiled, "tensorrt_rtx")
     both = [against(name, file, pictures, ours, quirks=quirks) for quirks in (False, True)]

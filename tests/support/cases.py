@@ -68,7 +68,10 @@ class Case:
         return [picture(seed, form.height, form.width, form.channels) for seed in range(count)]
 
     def verify(self, pictures=None, **options):
-        return verify(self.spec, self.model, **self._options(pictures) | options)
+        """Random weights find no objects, so a description is trusted unless a setting says not."""
+        options = self._options(pictures) | options
+        options["overrides"] = ["verify.description=trusted", *options["overrides"]]
+        return verify(self.spec, self.model, **options)
 
     def matches(self, pictures=None, **options):
         """With detections to compare, and with no bound hit."""

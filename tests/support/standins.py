@@ -208,33 +208,44 @@ class _Fed(Exception):
     """Carries what a publisher gives its network."""
 
 
-def _inputs_of(name):
+def fed_by(pipeline):
+    """`pipeline(net)` is stopped at its first call of the network."""
+
     def stop(*arrays, **_):
-        raise _Fed(*arrays[: 2 if name == "deimv2" else 1])
+        raise _Fed(*arrays)
 
     try:
-        PUBLISHERS[name](stop, picture(0, *FRAME), False)
+        pipeline(stop)
     except _Fed as fed:
         return tuple(map(torch.tensor, fed.args))
 
 
-@cache
-def standin(name):
-    file, inputs = Path(_FOLDER.name, f"{name}.onnx"), _inputs_of(name)
-    network = Random(_OTHERS.get(name) or globals()[name]).eval()
+def exported(name, network, inputs, input_names, output_names, ready=None):
+    """`ready(network, inputs)` may change the two, once the network has its layers."""
+    file = Path(_FOLDER.name, f"{name}.onnx")
+    names = {"input_names": input_names, "output_names": output_names}
     with torch.random.fork_rng(devices=[]), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.manual_seed(0)
-        network(*inputs)
-        if name == "centerface":
-            inputs = (torch.zeros(10, 3, 32, 32),)
-        if name == "yolov5n":
-            network, inputs = network.half(), (inputs[0].half(),)
-        names = {
-            "input_names": ["images", "orig_target_sizes"][: len(inputs)],
-            "output_names": _NAMES.get(name),
-        }
+        network.eval()(*inputs)
+        network, inputs = ready(network, inputs) if ready else (network, inputs)
         torch.onnx.export(network, inputs, file, dynamo=False, opset_version=13, **names)
+    return file
+
+
+_AS_PUBLISHED = {
+    "centerface": lambda network, _: (network, (torch.zeros(10, 3, 32, 32),)),
+    "yolov5n": lambda network, inputs: (network.half(), (inputs[0].half(),)),
+}
+
+
+@cache
+def standin(name):
+    input_names = ["images", "orig_target_sizes"] if name == "deimv2" else ["images"]
+    inputs = fed_by(lambda net: PUBLISHERS[name](net, picture(0, *FRAME), False))
+    network, ready = Random(_OTHERS.get(name) or globals()[name]), _AS_PUBLISHED.get(name)
+    names = input_names, _NAMES.get(name)
+    file = exported(name, network, inputs[: len(input_names)], *names, ready)
     if name == "yolov8n_int8":
         quantization.quantize_dynamic(file, file, weight_type=quantization.QuantType.QUInt8)
     if name == "blazeface_e2e":

@@ -7,7 +7,7 @@ import onnx_ir as ir
 import onnxscript
 from torch import Tensor
 
-from detc.compiler.frontends.described import former_digests, graphs
+from detc.compiler.frontends.described import graphs
 from detc.compiler.frontends.described.naming import listed
 from detc.compiler.frontends.shared.user_code import find_function, running_user_code
 from detc.compiler.program import Network
@@ -59,8 +59,7 @@ class HeadFunction:
             hint = f"it must give {wanted}, then any keypoints [B,N,P,2 or 3]"
             raise place.error(message, hint)
         graph = graphs.in_our_opset(function.name, proto, place)
-        self.digest = _digest(graph)
-        self.former_digest = "" if own.attribute_proto else former_digests.of_function(script, raw)
+        self.script, self.digest = script, _digest(graph)
         self.network = Network(function.name, 0, lambda _: graph, self.digest)
 
 

@@ -24,6 +24,8 @@ from detc.compiler.program.described import (
 from detc.compiler.program.outputs import PrototypeMasks
 from detc.compiler.spec.spec import Spec
 
+HEAD_TRAIT = "columns or function in `head`"
+
 
 @dataclass(frozen=True)
 class Reading:

@@ -8,13 +8,15 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from detc.compiler.frontends.interface import CODE_TRAIT
 from detc.compiler.frontends.pytorch import weights
 from detc.compiler.frontends.pytorch.checkpoint import Tensors
 from detc.compiler.frontends.pytorch.factory import run_factory
 from detc.compiler.frontends.pytorch.modules import chosen_module, on_the_cpu
 from detc.compiler.frontends.pytorch.networks import network
 from detc.compiler.frontends.pytorch.sources import read_weights
-from detc.compiler.program import Network
+from detc.compiler.frontends.pytorch.tracing import Recorder
+from detc.compiler.program import Network, Size
 from detc.compiler.reference.described.module import ModuleNetwork, named_outputs
 from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
@@ -25,6 +27,7 @@ _WEIGHTS = "model.weights"
 @dataclass(frozen=True)
 class Module:
     module: nn.Module
+    channels: int
     takes_one_picture = takes_bytes = False
     warnings, precision = (), "fp32"
 
@@ -39,8 +42,11 @@ class Module:
     def weights_sha256(self) -> str:
         return weights.weights_hash(self.module)
 
-    def traits(self) -> dict[str, str]:
-        return weights.layer_traits(self.module)
+    def traits(self, canvas: Size) -> dict[str, str]:
+        picture = torch.zeros(1, self.channels, *canvas)
+        with torch.no_grad(), Recorder(self.module, picture) as recorder:
+            outputs = named_outputs(self.module(picture))
+        return weights.layer_traits(self.module) | {CODE_TRAIT: recorder.digest(outputs)}
 
     def network(self, outputs: Sequence[str]) -> Network:
         return network(self.module, partial(_some_outputs, names=outputs), tuple(outputs))
@@ -69,7 +75,7 @@ def load_module(spec: Spec, live: object | None) -> Module:
     weights.set_norm_eps(spec, module)
     weights.require_numbers(spec, module)
     weights.require_float_layers(spec, module)
-    return Module(module)
+    return Module(module, spec.settings.input.channels)
 
 
 def _state_for(spec: Spec, module: nn.Module, tensors: Tensors) -> Tensors:

@@ -17,6 +17,8 @@ class OnnxFile:
     def __init__(self, path: Path, place: Place) -> None:
         self.name, self.place = path.name, place
         self.proto = _read(path, place)
+        # Now, since onnx_ir writes names into the tensors of a proto that it reads.
+        self.weights_sha256 = weights_sha256(self.proto)
         self.about = {entry.key: entry.value for entry in self.proto.metadata_props}
         if metadata.KEY in self.about:
             raise place.error(f"{self.name} is a compiled model already", "name the network's file")
@@ -29,14 +31,15 @@ class OnnxFile:
         model: ir.Model = ir.from_proto(self.proto)
         return model.graph
 
-    def weights_sha256(self) -> str:
-        """Of the nodes too, but not of the date of the export or of where the weights were kept."""
-        graph, digest = self.proto.graph, hashlib.sha256()
-        for part in (*graph.node, *self.proto.functions):
-            digest.update(part.SerializeToString(deterministic=True))
-        for tensor in graph.initializer:
-            digest.update(tensor.name.encode() + onnx.numpy_helper.to_array(tensor).tobytes())
-        return digest.hexdigest()
+
+def weights_sha256(proto: onnx.ModelProto) -> str:
+    """Of the nodes too, but not of the date of the export or of where the weights were kept."""
+    digest = hashlib.sha256()
+    for part in (*proto.graph.node, *proto.functions):
+        digest.update(part.SerializeToString(deterministic=True))
+    for tensor in proto.graph.initializer:
+        digest.update(tensor.name.encode() + onnx.numpy_helper.to_array(tensor).tobytes())
+    return digest.hexdigest()
 
 
 def _read(path: Path, place: Place) -> onnx.ModelProto:

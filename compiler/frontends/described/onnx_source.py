@@ -25,12 +25,12 @@ from detc.runtime.errors import first_line
 
 class OnnxSource:
     def __init__(self, file: OnnxFile, spec: Spec, canvas: Size) -> None:
-        self._file, self._spec, self._canvas = file, spec, canvas
+        self.file, self._spec, self._canvas = file, spec, canvas
         tensors = tensors_read(spec, file)
         self._model = graphs.cut(file.proto, tensors)
         graph, given = self._model.graph, spec.settings.input
         graphs.require_plain(file.name, graph, file.place)
-        self._was_float16 = was_float16 = graphs.widen(self._model)
+        was_float16 = graphs.widen(self._model)
         further = spec.settings.model.inputs or {}
         self._picture = picture = picture_input(
             file.name, graph, given.channels, file.place, further
@@ -81,7 +81,7 @@ class OnnxSource:
         """One size may run by luck, as a turned one does with a table of anchors inside."""
         self._outputs_for(torch.cat([blank, blank], dim=2))
         height, width = self._declared_size
-        message = f"{self._file.name} declares {height}x{width}, and is given {_text(self._canvas)}"
+        message = f"{self.file.name} declares {height}x{width}, and is given {_text(self._canvas)}"
         hint = "it runs, but may have been made for that size: check its results"
         self.warnings.append(self._spec.at("preprocess.resize").warning(message, hint))
 
@@ -95,7 +95,7 @@ class OnnxSource:
         return self._declared_size == self._canvas
 
     def _refusal(self, reason: str) -> SpecError:
-        at, name, batch = self._spec.at, self._file.name, self._picture.batch
+        at, name, batch = self._spec.at, self.file.name, self._picture.batch
         if not self._is_as_declared:
             height, width = self._declared_size
             message = (
@@ -123,19 +123,19 @@ class OnnxSource:
         return proto
 
     def weights_sha256(self) -> str:
-        return self._file.weights_sha256()
+        return self.file.weights_sha256
 
-    def traits(self) -> dict[str, str]:
-        return {"float16 layers": "widened"} if self._was_float16 else {}
+    def traits(self, canvas: Size) -> dict[str, str]:
+        return {}
 
     def network(self, outputs: Sequence[str]) -> Network:
         parameters = graphs.count_parameters(self._model.graph)
-        return Network(self._file.name, parameters, partial(self._export, outputs), tuple(outputs))
+        return Network(self.file.name, parameters, partial(self._export, outputs), tuple(outputs))
 
     def _export(self, outputs: Sequence[str], shapes: Sequence[Shape]) -> ir.Graph:
         batch, _, height, width = shapes[0]
         proto = ir.to_proto(graphs.cut(self._proto(batch, (height, width)), outputs))
-        graph = graphs.in_our_opset(self._file.name, proto, self._file.place)
+        graph = graphs.in_our_opset(self.file.name, proto, self.file.place)
         constants = self._further.arrays(batch, (height, width))
         adapt(graph, self._picture, constants, self._without_a_batch_axis)
         return graph

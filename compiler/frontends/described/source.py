@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from detc.compiler.program import Network
+from detc.compiler.program import Network, Size
 from detc.compiler.reference.described.network import Untouched
 from detc.grammar.diagnostics import Diagnostic
 
@@ -32,7 +32,7 @@ class Source(Protocol):
 
     def weights_sha256(self) -> str: ...
 
-    def traits(self) -> dict[str, str]: ...
+    def traits(self, canvas: Size) -> dict[str, str]: ...
 
     def network(self, outputs: Sequence[str]) -> Network:
         """From float32 [B,C,H,W] to only these outputs, each with the batch as its first axis."""

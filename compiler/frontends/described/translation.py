@@ -8,10 +8,11 @@ import torch
 from detc.compiler.common.errors import SpecError
 from detc.compiler.frontends.building.assembly import Assembly
 from detc.compiler.frontends.building.geometry import resolve_geometry
-from detc.compiler.frontends.described import about, former_digests, heads
+from detc.compiler.frontends.described import about, heads
 from detc.compiler.frontends.described.codes import grid_of
 from detc.compiler.frontends.described.columns import Outputs
 from detc.compiler.frontends.described.function import HeadFunction
+from detc.compiler.frontends.described.migrations import FromFormat1
 from detc.compiler.frontends.described.module import load_module
 from detc.compiler.frontends.described.onnx_file import OnnxFile
 from detc.compiler.frontends.described.onnx_source import OnnxSource
@@ -68,7 +69,6 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         reading, used = heads.by_function(function, grid).without_what_is_off(spec), list(raw)
         for problem in unfit_extras(spec, masks=False, keypoints="keypoints" in function.shapes):
             raise SpecError(problem)
-        digest, former = function.digest, function.former_digest
     else:
         outputs = Outputs(spec, shapes, source.untouched.declared(raw), grid)
         reading = heads.by_steps(outputs, count)
@@ -77,8 +77,6 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         spec = fill(spec, _resolved(spec, reading))
         read = StepReader(spec, canvas_of(spec), count, outputs.declared)
         used = [name for name in raw if name in reading.outputs]
-        layout = reading.columns["boxes"].parts[0].layout
-        digest, former = reading.digest, former_digests.of_steps(spec, layout)
 
     steps, predicted = Assembly(spec, geometry, count), {name: shapes[name][1:] for name in used}
     place, layers = spec.at("model.network"), source.network(used)
@@ -89,20 +87,20 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         place, results = spec.at("head.function"), tuple(function.shapes)
         columns = steps.add(ReadByFunction(place, columns, function.network, results)).result
     heads.add_steps(steps, columns, reading, only)
-    misnamed = list(_misnamed(spec, source, names))
+    head, misnamed = function or reading, list(_misnamed(spec, source, names))
     return Translation(
         program=replace(steps.program(names), is_quantised=source.precision == "int8"),
         reference=DescribedReference(spec, source.untouched, read, rules_of(spec, names)),
         spec=spec,
         own_keys=frozenset(),
         weights_sha256=source.weights_sha256(),
-        traits=source.traits() | {"columns or function in `head`": digest},
+        traits=source.traits(geometry.canvas) | {heads.HEAD_TRAIT: head.digest},
         libraries=("torch", "torchvision"),
         warnings=(*source.warnings, *unread, *misnamed),
         suspects=_FOR_ULTRALYTICS if about.is_ultralytics(source.about) else _SUSPECTS,
         is_described=True,
         original_precision=source.precision,
-        former_traits={"steps in `head`": former},
+        from_format_1=FromFormat1(spec, source, head, raw),
         notes=tuple(warning.message for warning in (*source.warnings, *unread)),
         contradictions=tuple(warning.message for warning in misnamed),
     )

@@ -10,6 +10,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torchvision.models.detection.image_list import ImageList
 
 from detc.compiler.common.copying import private_copy
+from detc.compiler.frontends.pytorch.tracing import Recorder
 from detc.compiler.frontends.torchvision.families.family import Family, Shapes
 from detc.compiler.program import Size
 from detc.compiler.program.layers import Anchors
@@ -23,14 +24,17 @@ _NEEDS_DATA = (
 )
 
 
-def probe(spec: Spec, model: nn.Module, family: Family, canvas: Size) -> Shapes:
+def probe(spec: Spec, model: nn.Module, family: Family, canvas: Size) -> tuple[Shapes, str]:
+    """Also gives a digest of what the layers compute."""
     channels = spec.settings.input.channels
     # A layer may cache what it computes, and must not be left holding a fake tensor.
     scratch: Any = private_copy(model)
     try:
         with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
-            features = named_features(scratch.backbone(torch.empty(1, channels, *canvas)))
-            head = family.measure(spec, scratch, features)
+            picture = torch.empty(1, channels, *canvas)
+            with Recorder(scratch, picture, has_values=False) as recorder:
+                features = named_features(scratch.backbone(picture))
+                head = family.measure(spec, scratch, features)
     except Exception as error:
         raise _refusal(spec, model, canvas, error) from error
     shapes = {name: tuple(feature.shape[1:]) for name, feature in features.items()}
@@ -40,7 +44,9 @@ def probe(spec: Spec, model: nn.Module, family: Family, canvas: Size) -> Shapes:
         message = f"the head predicts for {expected / cells:g} anchors a cell"
         hint = f"there are {len(anchors) / cells:g}: give the `anchors(...)` used in training"
         raise spec.at("model.anchors").error(message, hint)
-    return Shapes(shapes, Anchors(anchors.float().numpy(), head.anchors_per_level), head)
+    return Shapes(
+        shapes, Anchors(anchors.float().numpy(), head.anchors_per_level), head
+    ), recorder.digest(features)
 
 
 def named_features(features: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:

@@ -5,12 +5,14 @@ import hashlib
 import numpy as np
 from torch import nn
 
+from detc.compiler.frontends.interface import CODE_TRAIT
+from detc.compiler.frontends.pytorch.tracing import has_code_of_its_own
 from detc.compiler.frontends.pytorch.weights import layer_traits
 from detc.compiler.program import Program
 from detc.compiler.program.layers import Anchors, Distances, Offsets, Pooler
 
 
-def traits(program: Program, model: nn.Module) -> dict[str, str]:
+def traits(program: Program, model: nn.Module, code: str) -> dict[str, str]:
     numbers: dict[str, list[object]] = {"anchors": [], "box coding": [], "poolers": []}
     for value in (value for step in program.steps for value in vars(step).values()):
         match value:
@@ -25,4 +27,5 @@ def traits(program: Program, model: nn.Module) -> dict[str, str]:
                     [features, scales, list(map(round, areas)), bins, samples]
                 )
     digests = {name: hashlib.sha256(str(own).encode()).hexdigest() for name, own in numbers.items()}
+    digests |= {CODE_TRAIT: code} if has_code_of_its_own(model) else {}
     return digests | layer_traits(model)

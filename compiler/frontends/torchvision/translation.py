@@ -56,7 +56,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     own |= defaults.from_attributes(model, family)
     spec = fill(written, own)
     geometry = resolve_geometry(spec)
-    shapes = probe(spec, model, family, geometry.canvas)
+    shapes, code = probe(spec, model, family, geometry.canvas)
     _require_statistics(spec)
     names = _class_names(spec, loaded.class_names, shapes.head.classes)
     only = _only(spec, names, family)
@@ -71,7 +71,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         spec=spec,
         own_keys=frozenset({*own, "model.classes"}),
         weights_sha256=weights_hash(model),
-        traits=traits(program, model),
+        traits=traits(program, model, code),
         suspects=_SUSPECTS,
         libraries=("torch", "torchvision"),
         warnings=(

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from detc.compiler.frontends.interface import MARK, Draft, DraftRequest
+from detc.compiler.frontends.interface import MARK, Draft, DraftRequest, Translation
+from detc.compiler.frontends.shared.defaults import fill
 from detc.compiler.frontends.shared.drafts import NOTES, relative, translated
-from detc.compiler.frontends.transformers.translation import translate
+from detc.compiler.frontends.transformers.translation import GivesMasks, translate
+from detc.compiler.spec.spec import Spec
+from detc.compiler.spec.vocabulary import OFF
 
 _HEADER = "# Made by `detc init`, from the model's config and image processor.\n"
 
@@ -19,7 +22,15 @@ def draft_spec(request: DraftRequest) -> Draft:
     notes = dict(NOTES)
     if request.weights and not request.classes:
         notes["model.weights"] = f"{MARK} a checkpoint has no class names. Give them as `classes`."
-    return Draft(_HEADER, translated(request, values, translate).spec, notes)
+    notes["postprocess.masks"] = f"{MARK} it has masks too, which detc cannot compile yet."
+    return Draft(_HEADER, translated(request, values, _for_its_boxes).spec, notes)
+
+
+def _for_its_boxes(spec: Spec) -> Translation:
+    try:
+        return translate(spec)
+    except GivesMasks:
+        return translate(fill(spec, {f"postprocess.masks.{OFF}": True}))
 
 
 def _written(source: str, request: DraftRequest) -> str:

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from detc.compiler.common.errors import SpecError
 from detc.compiler.frontends.building.assembly import Assembly
 from detc.compiler.frontends.building.geometry import resolve_geometry
-from detc.compiler.frontends.interface import Translation
-from detc.compiler.frontends.pytorch.networks import network
+from detc.compiler.frontends.interface import CODE_TRAIT, Translation
+from detc.compiler.frontends.pytorch.networks import Call, network
+from detc.compiler.frontends.pytorch.tracing import Recorder, has_code_of_its_own
 from detc.compiler.frontends.pytorch.weights import layer_traits, require_numbers, weights_hash
 from detc.compiler.frontends.shared import processors
 from detc.compiler.frontends.shared.defaults import fill, nms_bounds
@@ -47,6 +49,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     announce("Planning")
     model, kind = loaded.model, processors.kind_of(written, loaded.processor)
     require_numbers(written, model)
+    _require_masks_to_be_off(written, model)
     if not getattr(model.config, "use_focal_loss", True):
         message = "this model has `use_focal_loss` off, for which its processor is wrong"
         raise written.at(KEY).error(message, "describe it with a `factory` and a `head`")
@@ -91,12 +94,34 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         spec=spec,
         own_keys=frozenset({*own, "model.classes"}),
         weights_sha256=weights_hash(model),
-        traits=layer_traits(model) | config_traits(model.config.to_dict()),
+        traits=_traits(model, call, (1, spec.settings.input.channels, *geometry.canvas)),
         libraries=("torch", "torchvision", "transformers"),
         warnings=tuple(doubts),
         suspects=_SUSPECTS,
         notes=tuple(f"{doubt.message}: {doubt.hint}" for doubt in doubts),
     )
+
+
+def _traits(model: Any, call: Call, canvas: Shape) -> dict[str, str]:
+    traits = layer_traits(model) | config_traits(model.config.to_dict())
+    if has_code_of_its_own(model):
+        with torch.no_grad(), Recorder(model, picture := torch.zeros(canvas)) as recorder:
+            outputs = call(model, picture)
+        traits[CODE_TRAIT] = recorder.digest(outputs)
+    return traits
+
+
+class GivesMasks(SpecError):
+    """The spec has not asked for them to be left out."""
+
+
+def _require_masks_to_be_off(spec: Spec, model: Any) -> None:
+    """transformers loads only the detector of such a checkpoint, so its config must tell."""
+    kinds = [*(kind.__name__ for kind in type(model).__mro__), *(model.config.architectures or ())]
+    if any("Segmentation" in kind for kind in kinds) and not spec.settings.postprocess.masks.off:
+        message = "this model also gives masks, which detc cannot compile yet"
+        hint = "for its boxes alone, add `masks(off)` to `postprocess`"
+        raise GivesMasks(spec.at(KEY).problem(message, hint))
 
 
 def _doubts_about_padding(spec: Spec, processor: Any, geometry: Geometry) -> Iterator[Diagnostic]:

@@ -13,6 +13,8 @@ PRODUCTS = {"Conv", "Gemm", "MatMul"}
 ACTIVATIONS = {"Clip", "Mul", "Relu", "Sigmoid"}
 # ONNX Runtime has int8 kernels for these too, which spares a trip to float between two products.
 GLUE = ACTIVATIONS | {"Add", "Concat", "MaxPool", "Resize", "Split"}
+_CLAMPS = ("Relu", "Clip")
+"""They cost nothing, since they become the range of their input."""
 _EARLY_STRIDE = 4
 _NARROWEST = 16
 _NARROWEST_TOKEN, _MANY_TOKENS = 96, 512
@@ -40,6 +42,7 @@ def chosen_in(network: MarkedNetwork, goal: Goal) -> Choice:
 
 def choose(graph: ir.Graph, *, kind: NetworkKind, early_too: bool = False) -> Choice:
     last = set() if kind is NetworkKind.BACKBONE else _last_layers(graph)
+    last |= _cheap_before_the_last(graph) if kind is NetworkKind.WHOLE else set()
     early = set() if kind is NetworkKind.HEAD else _early_layers(graph)
 
     def is_chosen(node: ir.Node) -> bool:
@@ -50,7 +53,9 @@ def choose(graph: ir.Graph, *, kind: NetworkKind, early_too: bool = False) -> Ch
         return _is_wide_product(node)
 
     products = list(filter(is_chosen, graph))
-    return Choice(products, list(_glue(graph, set(Choice(products, []).tensors))))
+    glue = list(_glue(graph, set(Choice(products, []).tensors)))
+    # What leaves a backbone goes on to the products of a head.
+    return Choice(products, glue if kind is NetworkKind.BACKBONE else _between(products, glue))
 
 
 def data_of(node: ir.Node) -> list[ir.Value]:
@@ -90,11 +95,23 @@ def _is_a_long_feed_forward(node: ir.Node, sides: tuple[int, ...]) -> bool:
 
 def _last_layers(graph: ir.Graph) -> set[ir.Node]:
     """They give the scores and offsets themselves."""
-    last: set[ir.Node] = set()
+    return {node for node, count in layers_after(graph).items() if not count}
+
+
+def _cheap_before_the_last(graph: ir.Graph) -> set[ir.Node]:
+    """A 1x1 convolution there does little work, and nothing later averages its rounding out."""
+    nodes = (node for node, count in layers_after(graph).items() if count == 1)
+    weights = {node: array_of(node.inputs[1]) for node in nodes if node.op_type == "Conv"}
+    return {node for node, taps in weights.items() if taps is not None and taps.shape[2:] == (1, 1)}
+
+
+def layers_after(graph: ir.Graph) -> dict[ir.Node, int]:
+    """For each node, the most learned products on any way from it to an output."""
+    counts: dict[ir.Node, int] = {}
     for node in reversed(graph):
-        if all(user in last and not is_learned_product(user) for user in node.successors()):
-            last.add(node)
-    return last
+        each = (counts[user] + is_learned_product(user) for user in node.successors())
+        counts[node] = max(each, default=0)
+    return counts
 
 
 def _early_layers(graph: ir.Graph) -> set[ir.Node]:
@@ -124,9 +141,18 @@ def _glue(graph: ir.Graph, rounded: set[ir.Value]) -> Iterator[ir.Node]:
             yield node
 
 
+def _between(products: list[ir.Node], glue: list[ir.Node]) -> list[ir.Node]:
+    """Glue that leads only to float layers would round once more, and spare no trip to float."""
+    useful = set(products)
+    for node in reversed(glue):
+        if node.op_type in _CLAMPS or useful.intersection(node.successors()):
+            useful.add(node)
+    return [node for node in glue if node in useful]
+
+
 def _would_be_lost(node: ir.Node) -> bool:
     """The quantiser turns a clamp into its input's range, which always holds 0."""
-    if node.op_type not in ("Relu", "Clip"):
+    if node.op_type not in _CLAMPS:
         return False
     low, high = map(array_of, (*node.inputs, None, None)[1:3])
     misses_zero = (low is not None and low > 0) or (high is not None and high < 0)

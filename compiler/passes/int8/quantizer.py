@@ -10,7 +10,7 @@ from onnx_ir.passes import common
 
 from detc.compiler.graph.marks import NetworkKind
 from detc.compiler.passes.int8.choice import ACTIVATIONS, GLUE, PRODUCTS, choose
-from detc.compiler.passes.int8.ranges import Seen, drop_hidden_lows, equalize
+from detc.compiler.passes.int8.ranges import Seen, drop_hidden_lows, equalize, keep_peaks
 from detc.compiler.passes.int8.rounding import round_weights
 from detc.compiler.passes.observed import Observed
 from detc.runtime.system.libraries import require
@@ -48,6 +48,8 @@ def quantize(
     if not chosen.products:
         return graph
     seen = equalize(drop_hidden_lows(dict(zip(chosen.tensors, observed, strict=True))))
+    if kind is not NetworkKind.BACKBONE:
+        seen = keep_peaks(seen, model.graph)
     # 8-bit weights overflow the 16-bit sums of a CPU that has AVX2 but no VNNI, so they get 7.
     round_weights(chosen.products, seen, levels=127 if scheme.is_symmetric else 64)
     common.RemoveUnusedNodesPass()(model)

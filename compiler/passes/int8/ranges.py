@@ -6,19 +6,26 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from detc.compiler.graph.nodes import Array, replace_weights, shape_of, sole_user, weight_and_bias
-from detc.compiler.passes.int8.choice import data_of
+from detc.compiler.graph.nodes import (
+    Array,
+    replace_weights,
+    shape_of,
+    sole_user,
+    weight_and_bias,
+)
+from detc.compiler.passes.int8.choice import data_of, layers_after
 from detc.compiler.passes.observed import Floats, Observed
 
 Seen = dict[ir.Value, Observed]
 
 # A positive gain on a channel passes through these unchanged.
-_TRANSPARENT = {"Add", "MaxPool", "Relu", "Resize"}
+_TRANSPARENT = {"Add", "LeakyRelu", "MaxPool", "Relu", "Resize"}
 # Full strength would clip whatever a channel did not show in calibration, and crowd the weights.
 # On a small map many channels fire too rarely to be judged.
 _STRONG, _WEAK, _MANY_PIXELS = 0.75, 0.25, 8192
 _FAINTEST = 0.05
 _WHERE_A_SILU_IS_FLAT = -7.0
+_LAYERS_OF_A_TOWER = 2
 
 
 def drop_hidden_lows(seen: Seen) -> Seen:
@@ -42,6 +49,13 @@ def _feeds_only_a_silu(value: ir.Value) -> bool:
     if len(value.uses()) != 2 or users.keys() != {"Sigmoid", "Mul"} or value.is_graph_output():
         return False
     return sole_user(users["Sigmoid"].outputs[0]) is users["Mul"]
+
+
+def keep_peaks(seen: Seen, graph: ir.Graph) -> Seen:
+    """Near the outputs, a tensor's highest values are the objects, so no picture's are clipped."""
+    near = (node for node, count in layers_after(graph).items() if count <= _LAYERS_OF_A_TOWER)
+    late = [value for node in near for value in node.outputs if value in seen]
+    return seen | {v: replace(seen[v], highs=seen[v].highs.max(0, keepdims=True)) for v in late}
 
 
 def equalize(seen: Seen) -> Seen:

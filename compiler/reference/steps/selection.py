@@ -178,7 +178,7 @@ class ScoredRows:
         """A row's best class is a `top` of one among its own, and then comes the spec's."""
         last_in, first_out = np.full((2, len(rows)), -np.inf)
         if not self.every_class and self.scores.shape[1] > 1:
-            last_in, first_out = self.scores[rows].topk(2).values.double().numpy().T
+            last_in, first_out = self.scores.topk(2).values[rows].double().numpy().T
         ranked, top = np.sort(scores[passing & (scores >= last_in)])[::-1], self.rules.top
         if top is None or len(ranked) <= top:
             return last_in, first_out

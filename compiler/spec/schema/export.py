@@ -73,7 +73,14 @@ class Verify(Block):
         "labels, which the spec must then agree with. **This runs your code.**"
     )
     annotations: _Labels | None = setting("For [AP](verification.md#a-gate-for-ci).")
-    min_ap: _Points | None = setting("The least box AP, in points of 100. It needs annotations.")
+    min_ap: _Points | None = setting(
+        "The least box AP at the spec's threshold, in points of 100. It needs annotations."
+    )
+    description: Annotated[Literal["tested", "trusted"], AnyCase] = setting(
+        "`trusted` skips [the test](verification.md#a-description-that-nothing-confirms) that a "
+        "described model's detections behave like objects, as for random weights.",
+        "tested",
+    )
     box_tolerance: Positive | None = setting(
         "How far a box's side may be off, in the frame's pixels.", unset=_BY_PRECISION
     )

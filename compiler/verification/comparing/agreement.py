@@ -3,14 +3,13 @@
 That is so for saved predictions, and for fp16 and int8, whose proposals are simply other ones.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from detc.compiler.program import Program
-from detc.compiler.program.postprocess import Limit, Nms, Threshold, Top
-from detc.compiler.reference import Array, Rows, Slack
+from detc.compiler.reference import Array, Rows, Rules, Slack
 from detc.compiler.verification.comparing.selection import iou_slack
 from detc.compiler.verification.measures.findings import Findings, Grade, Outcome
 from detc.compiler.verification.measures.matching import (
@@ -35,19 +34,24 @@ _NEGLIGIBLE = 1.0
 class Agreement:
     ours: Rows
     theirs: Rows
-    program: Program
+    rules: Rules
+    class_names: Sequence[str]
     tolerances: Distances
     overlap: float = 0.0
     """The least IoU of a match, since a few pixels may be all of a small box."""
     candidates: Rows | None = None
     """All that their NMS chose among, where that is known."""
 
-    def judge(self, detail: Detail, sides: tuple[str, str]) -> Findings:
-        """There is one problem for each detection that differs. `sides` name us and them."""
+    @cached_property
+    def pairs(self) -> dict[int, int]:
+        """For each of our rows, the one of theirs that shows the same object."""
         near, least = match(self.ours, self.theirs, self.tolerances), min(self.overlap, SAME_OBJECT)
         close = {row: other for row, other in near.items() if self._overlap(row, other) >= least}
-        pairs = match_loosely(self.ours, self.theirs, close)
-        findings = Findings()
+        return match_loosely(self.ours, self.theirs, close)
+
+    def judge(self, detail: Detail, sides: tuple[str, str]) -> Findings:
+        """There is one problem for each detection that differs. `sides` name us and them."""
+        findings, pairs = Findings(), self.pairs
         for row, other in pairs.items():
             findings += self._pair(row, other, detail(row, other))
         ours, theirs = list(pairs), list(pairs.values())
@@ -65,7 +69,7 @@ class Agreement:
             tie = "a detection is within tolerance of the order of two overlapping boxes"
             findings, outcome = Findings(ties=[tie]), Outcome.TIED
         else:
-            what = self.ours.describe(row, self.program.class_names)
+            what = self.ours.describe(row, self.class_names)
             findings, outcome = Findings([f"{what}: {excess}"]), Outcome.MOVED
         score = max(self.ours.scores[row], self.theirs.scores[other])
         findings.grades.append(Grade(score, self.ours.label(row), outcome))
@@ -94,7 +98,7 @@ class Agreement:
             if cause := self._excuse(own, row, rival, shared):
                 findings.ties.append(f"a detection is within tolerance of {cause}")
             else:
-                what = own.describe(row, self.program.class_names)
+                what = own.describe(row, self.class_names)
                 findings.problems.append(f"only {side} has {what}")
                 findings.lone += 1
             outcome = Outcome.TIED if cause else Outcome.LOST
@@ -103,22 +107,21 @@ class Agreement:
 
     def _excuse(self, own: Rows, row: int, rival: Rows, shared: Array) -> str | None:
         """The cut at which the other side could have dropped this row."""
-        program, lowered = self.program, own.scores[row] - self.tolerances.score
-        cut = program.the(Threshold).of(own.label(row))
+        rules, lowered = self.rules, own.scores[row] - self.tolerances.score
+        cut = float(rules.threshold_of(own.label(row)))
         if cut and abs(own.scores[row] - cut) <= self.tolerances.score:
             return "the score threshold"
-        if len(rival) >= program.the(Limit).n and lowered <= rival.scores.min():
+        if len(rival) >= rules.limit and lowered <= rival.scores.min():
             return "the limit"
-        top = program.find(Top)
-        if top and len(rival) >= top.n and lowered <= rival.scores.min():
+        if rules.top and len(rival) >= rules.top and lowered <= rival.scores.min():
             return "the `top` cut"
-        if (nms := program.find(Nms)) is None:
+        if not rules.has_nms:
             return None
         box = own.boxes[row]
-        competes = nms.agnostic | (rival.labels == own.label(row))
+        competes = rules.is_agnostic | (rival.labels == own.label(row))
         # Only a box that both sides have: any other may be this very row, displaced.
         better = rival.boxes[shared & competes & (rival.scores >= lowered)]
         reach = iou_slack(box, better, Slack(0, self.tolerances.box / 5)).clip(max=_NEAR_THE_CUT)
-        if (abs(box.overlap(better) - nms.iou) <= reach).any():
+        if (abs(box.overlap(better) - rules.iou) <= reach).any():
             return "the IoU threshold"
         return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from detc.compiler.common import taps
 from detc.compiler.program import Program
-from detc.compiler.reference import NO_SLACK, Array, Rows, Trace
+from detc.compiler.reference import NO_SLACK, Array, Reference, Rows, Trace
 from detc.compiler.reference.interface import MaskStage, PredictedKeypoints
 from detc.compiler.verification.comparing.agreement import Agreement
 from detc.compiler.verification.comparing.keypoints import (
@@ -18,9 +18,10 @@ from detc.compiler.verification.comparing.keypoints import (
 )
 from detc.compiler.verification.comparing.masks import mask_distance, mean_distance
 from detc.compiler.verification.comparing.ties import Replay
+from detc.compiler.verification.measures.changes import PictureChanges, changes_between
 from detc.compiler.verification.measures.findings import Findings
 from detc.compiler.verification.measures.matching import distances, largest, match, match_loosely
-from detc.compiler.verification.measures.tolerances import Distances
+from detc.compiler.verification.measures.tolerances import Distances, Tolerances
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.results.boxes import Upright
 from detc.runtime.results.detections import Detections
@@ -29,7 +30,7 @@ from detc.runtime.results.detections import Detections
 @dataclass(frozen=True)
 class Comparison:
     program: Program
-    reference_name: str
+    reference: Reference
     trace: Trace
     found: Detections
     tolerances: Distances
@@ -46,7 +47,7 @@ class Comparison:
 
     @cached_property
     def replay(self) -> Replay:
-        return Replay(self.trace, self.reference_name, self.program.class_names, self.tolerances)
+        return Replay(self.trace, self.reference.name, self.program.class_names, self.tolerances)
 
     def exactly(self) -> Findings:
         """Every difference past a tolerance is a problem, unless replaying proves it a tie."""
@@ -69,13 +70,14 @@ class Comparison:
             findings.ties.clear()
         return findings
 
-    def approximately(self, overlap: float) -> Findings:
+    def approximately(self, allowed: Tolerances) -> tuple[Findings, PictureChanges]:
+        ours, theirs, rules = self.ours, self.trace.rows, self.reference.rules
         rows = self.trace.head.candidates(NO_SLACK).rows
         candidates = replace(rows, boxes=self.trace.placement.to_frame(rows.boxes))
-        agreement = Agreement(
-            self.ours, self.trace.rows, self.program, self.tolerances, overlap, candidates
-        )
-        return agreement.judge(self._typical, ("the compiled model", self.reference_name))
+        names = self.program.class_names
+        both = Agreement(ours, theirs, rules, names, self.tolerances, allowed.overlap, candidates)
+        findings = both.judge(self._typical, ("the compiled model", self.reference.name))
+        return findings, changes_between(ours, theirs, both.pairs, rules, allowed.forgiven)
 
     def masks(self) -> Findings:
         """The mask head alone, at the compiled model's own boxes."""

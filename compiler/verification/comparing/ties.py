@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from detc.compiler.common import taps
+from detc.compiler.common.words import possessive
 from detc.compiler.reference import NO_SLACK, Array, Candidates, Rows, Slack, Trace
 from detc.compiler.reference.interface import InnerTops, ProposalStage, Scorer
 from detc.compiler.verification.comparing.selection import is_a_top, objections
 from detc.compiler.verification.measures.findings import Findings
 from detc.compiler.verification.measures.matching import distances, match
 from detc.compiler.verification.measures.tolerances import Distances
-from detc.compiler.verification.reporting.report import possessive
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.results.boxes import Upright
 

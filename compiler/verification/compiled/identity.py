@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator
 
-from detc.compiler.program import Program
+from detc.compiler.frontends.interface import Translation
 from detc.compiler.program.outputs import Outputs
 from detc.runtime.errors import DetcError
 from detc.runtime.model import contract
 from detc.runtime.model.metadata import Metadata
 
 
-def require_same_contract(program: Program, model: Metadata) -> None:
+def require_same_contract(wanted: Translation, model: Metadata) -> None:
     """Otherwise the comparison would vouch for a model that the spec's hosts cannot use."""
-    for what, theirs, ours in _contract(program, model):
+    for what, theirs, ours in _contract(wanted, model):
         if theirs != ours:
             raise DetcError(
                 f"the model was compiled from another spec: its {what} is {theirs}, not {ours}"
             )
 
 
-def _contract(program: Program, model: Metadata) -> Iterator[tuple[str, object, object]]:
+def _contract(wanted: Translation, model: Metadata) -> Iterator[tuple[str, object, object]]:
+    program = wanted.program
     for name, own in program.input:
         yield f"input's {name}", getattr(model.input, name), own
-    # The first releases did not call a quantised file's model int8.
-    if not (program.is_quantised and model.precision == "fp32"):
-        yield "precision", model.precision, program.precision
+    came_narrow = model.prequantised and program.export.precision == "fp32"
+    yield (
+        "precision",
+        model.precision,
+        wanted.original_precision if came_narrow else program.precision,
+    )
     yield "list of adjustable inputs", list(model.controls), list(program.controls)
     yield "form of outputs", model.outputs, program.the(Outputs).layout
     yield "form of masks", model.masks, program.masks

@@ -1,6 +1,7 @@
 """Runs the compiled model, and a copy of it that also gives its inner tensors."""
 
 import json
+from collections.abc import Iterator
 from functools import cached_property
 
 import onnx
@@ -16,8 +17,8 @@ _CPU_TARGETS = ("onnxruntime", "openvino")
 
 class ModelUnderTest:
     def __init__(self, model: StoredModel, backend: str | None) -> None:
-        self.model = model
-        about = model.metadata
+        self.model, self.is_an_engine = model, model.library is not None
+        self.metadata = about = model.metadata
         is_for_a_gpu = about.precision == "fp16" and about.target not in _CPU_TARGETS
         is_on_onnxruntime = (backend or model.library or "onnxruntime") == "onnxruntime"
         self.simulated = (
@@ -30,6 +31,15 @@ class ModelUnderTest:
         self.backend = choose_backend(self.model, backend)
         self._runner = open_runner(self.model, self.backend)
         self._taps: dict[str, str] = {}
+
+    @property
+    def notes(self) -> Iterator[str]:
+        precision = self.metadata.precision
+        if self.simulated:
+            whose = "a GPU's fp16" if precision == "fp16" else "bf16"
+            yield f"{whose} rounding was simulated after each layer"
+        elif precision == "bf16" and self.backend == "openvino":
+            yield "on a CPU without bf16, OpenVINO computes in fp32 and shows no loss"
 
     def run(self, feeds: Tensors) -> Tensors:
         return self._runner.run(feeds)

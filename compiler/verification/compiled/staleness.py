@@ -1,9 +1,11 @@
 """How a compiled model differs from what its spec would give today. Pictures may not show it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
-from detc.compiler.frontends.interface import Translation
+from detc.compiler.frontends.interface import CODE_TRAIT, Translation
 from detc.compiler.program.preprocess import Crop
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.entries import flatten
@@ -12,6 +14,7 @@ from detc.compiler.spec.reading import parse_stored
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.writing import write_value
 from detc.compiler.targets.catalog import release
+from detc.compiler.verification.verdict import Check, Result
 from detc.runtime.model.metadata import Metadata, Region
 
 # A trait says what such a key came to, whether or not it was written.
@@ -20,9 +23,29 @@ _KEYS_OF_TRAITS = {
     "anchors": "model.anchors.",
     "calibration pictures": "export.calibration",
 }
-# What a release that did not store a trait yet did.
-_BEFORE_IT_WAS_STORED = {"float16 layers": "kept"}
 _LONGEST_SHOWN = 40
+
+
+def judge(wanted: Translation, model: Metadata) -> Result:
+    found, notes = differences(wanted, model), []
+    # A setting changes the calls that a model makes too, and is the better thing to name.
+    if not found and wanted.traits.get(CODE_TRAIT) not in (None, model.traits.get(CODE_TRAIT)):
+        if obstacle := _why_code_is_not_comparable(wanted, model):
+            notes.append(f"only these pictures could show a change in the model's code: {obstacle}")
+        else:
+            found.append("other code")
+    reason = f"the model is stale: it was compiled with {'; '.join(found)}" if found else None
+    return replace(Result.of(Check.FRESH, reasons=[reason]), notes=notes)
+
+
+def _why_code_is_not_comparable(wanted: Translation, model: Metadata) -> str | None:
+    """Another release of a library may make other calls for the same layers."""
+    if CODE_TRAIT not in model.traits:
+        return "the file has no record of it"
+    others = (name for name in wanted.libraries if model.versions.get(name) != version(name))
+    return next(
+        (f"it was compiled with {name} {model.versions.get(name)}" for name in others), None
+    )
 
 
 def differences(wanted: Translation, model: Metadata) -> list[str]:
@@ -36,9 +59,8 @@ def differences(wanted: Translation, model: Metadata) -> list[str]:
 def _in_the_model(wanted: Translation, model: Metadata) -> Iterator[str]:
     if wanted.weights_sha256 != model.weights_sha256:
         yield "other weights"
-    stored = _BEFORE_IT_WAS_STORED | model.traits
-    for name, ours in (wanted.former_traits | wanted.all_traits()).items():
-        if (theirs := stored.get(name, ours)) != ours:
+    for name, ours in wanted.all_traits().items():
+        if name != CODE_TRAIT and (theirs := model.traits.get(name, ours)) != ours:
             is_digest = max(len(ours), len(theirs)) > _LONGEST_SHOWN
             yield f"other {name}" if is_digest else f"`{name}` = {theirs}, not {ours}"
 

@@ -1,14 +1,19 @@
-"""The pictures of a verification, one at a time. The report names those that cannot be read."""
+"""The pictures of a verification, one at a time. Those that cannot be read are named."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
-from detc.compiler.verification.reporting.report import Report
+from detc.compiler.common.words import count
+from detc.compiler.verification.data.dataset import Dataset
+from detc.compiler.verification.verdict import Check, Result
 from detc.runtime.errors import DetcError, UnreadablePicture
+from detc.runtime.jobs.finder import prepared
+from detc.runtime.model.metadata import Metadata
 from detc.runtime.pictures.inputs import Fitted
-from detc.runtime.pictures.loading import Picture, Pixels, load_picture
+from detc.runtime.pictures.loading import Pixels, load_picture
+from detc.runtime.system.progress import announce
 
 
 @dataclass(frozen=True)
@@ -18,21 +23,41 @@ class Loaded:
     fitted: Fitted
 
 
-def load(
-    pictures: Iterable[Picture], channels: int, fit: Callable[[Pixels], Fitted], report: Report
-) -> Iterator[Loaded]:
-    for index, picture in enumerate(pictures):
-        name = str(picture) if isinstance(picture, str | os.PathLike) else f"picture {index}"
-        try:
-            pixels = load_picture(picture, channels, partial(_warn, report, name))
-            yield Loaded(name, pixels, fit(pixels))
-        except UnreadablePicture as error:
-            report.skipped.append(f"{name}: {error.reason}")
-        except DetcError as error:
-            report.skipped.append(f"{name}: {error}")
+class Loader:
+    def __init__(self, dataset: Dataset, model: Metadata, task: str = "Comparing picture") -> None:
+        self._dataset, self._model, self._task = dataset, model, task
+        self.skipped: list[str] = []
+        self._warnings: dict[str, str] = {}
+        self._read = 0
 
+    def __iter__(self) -> Iterator[Loaded]:
+        pictures, fit = self._dataset.pictures, self._dataset.fit
+        for index, picture in enumerate(pictures):
+            announce(self._task, index + 1, len(pictures))
+            name = str(picture) if isinstance(picture, str | os.PathLike) else f"picture {index}"
+            try:
+                pixels = load_picture(
+                    picture, self._model.input.channels, partial(self._warn, name)
+                )
+                loaded = Loaded(name, pixels, prepared(pixels, self._model, fit))
+            except DetcError as error:
+                reason = error.reason if isinstance(error, UnreadablePicture) else error
+                self.skipped.append(f"{name}: {reason}")
+            else:
+                self._read += 1
+                yield loaded
+        if self.skipped and not self._read:
+            raise DetcError(f"none of the pictures could be read, such as {self.skipped[0]}")
 
-def _warn(report: Report, name: str, warning: str) -> None:
-    """Once, with the first picture that it concerns."""
-    if not any(note.endswith(warning) for note in report.notes):
-        report.note(f"{name}: {warning}")
+    def _warn(self, name: str, warning: str) -> None:
+        """Once, with the first picture that it concerns."""
+        self._warnings.setdefault(warning, f"{name}: {warning}")
+
+    def result(self) -> Result:
+        skipped, total = len(self.skipped), count(len(self.skipped) + self._read, "picture")
+        doubt = f"{skipped:,} of {total} could not be read" if skipped > self._read else None
+        notes = [*filter(None, [self._dataset.omissions]), *self._warnings.values()]
+        if self._dataset.fit == "tile":
+            pictures = count(self._read, "picture")
+            notes.append(f"{pictures} gave these tiles, and each was compared by itself")
+        return replace(Result.of(Check.PICTURES, doubts=[doubt]), notes=notes)

@@ -1,8 +1,10 @@
 """COCO average precision, by pycocotools, for the reference and the compiled model alike."""
 
+import copy
 import io
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +39,11 @@ _COCO_JOINTS, _OTHER_SIGMA = 17, 0.07
 
 Side = Literal["reference", "compiled", "unfitted", "baseline"]
 """The fields of a `Precision`."""
+Found = dict[Side, Detections]
+"""In one picture."""
+
+_COMPARED: tuple[Side, ...] = ("reference", "compiled")
+_GROUPS_OF_PICTURES = 8
 
 
 @dataclass(frozen=True)
@@ -58,16 +65,30 @@ class Accuracy:
         self._truth: list[Record] = []
         self._sides: dict[Side, list[Record]] = defaultdict(list)
         self._unlisted = self._listed = 0
+        self._numbers: list[int | None] = []
 
-    def add(self, path: Path, size: tuple[int, int], sides: dict[Side, Detections]) -> None:
+    def add(self, path: Path, size: tuple[int, int], sides: Found) -> None:
         if (objects := self._objects(path, size)) is None:
+            self._numbers.append(None)
             return
-        number = len(self._images)
+        self._numbers.append(number := len(self._images))
         self._images.append({"id": number, "height": size[0], "width": size[1]})
         self._truth += [_truth(row, number) for row in objects]
         if isinstance(self._labels, YoloLabels):  # these declare no categories, so each one counts
             unknown = {row.category_id for row in objects} - {c.id for c in self._categories}
             self._categories += [Category(id=label, name=str(label)) for label in sorted(unknown)]
+        self._record(number, sides)
+
+    def joined(self, more: Iterable[Found]) -> "Accuracy":
+        """The reference and the compiled model, with more detections for each picture in turn."""
+        joined = copy.copy(self)
+        joined._sides = {side: [*self._sides[side]] for side in _COMPARED}
+        for number, sides in zip(self._numbers, more, strict=False):
+            if number is not None:
+                joined._record(number, sides)
+        return joined
+
+    def _record(self, number: int, sides: Found) -> None:
         for side, found in sides.items():
             ids = self._baseline_ids if side == "baseline" else self._ids
             self._sides[side] += [
@@ -113,6 +134,21 @@ class Accuracy:
             for key in measured["box"]["reference"].by_category
         }
 
+    def error_of_the_loss(self, measure: str) -> float:
+        """Its standard error, from leaving out each group of pictures in turn (a jackknife)."""
+        numbers, losses = range(len(self._images)), []
+        groups = min(len(numbers), _GROUPS_OF_PICTURES)
+        if groups < 2:
+            return math.inf
+        for group in range(groups):
+            kept = [number for number in numbers if number % groups != group]
+            theirs, ours = (
+                self._measure(self._sides[side], *_MEASURES[measure], kept).overall
+                for side in _COMPARED
+            )
+            losses.append(theirs - ours)
+        return float(np.std(losses) * math.sqrt(groups - 1))
+
     def notes(self) -> Iterator[str]:
         pictures = count(self._unlisted, "picture")
         if self._unlisted and isinstance(self._labels, YoloLabels):
@@ -139,11 +175,14 @@ class Accuracy:
         ]:
             yield f"the baseline has no class for {names[0]}, so its AP is too low to compare with"
 
-    def _measure(self, found: list[Record], kind: str, field: str) -> _Measured:
+    def _measure(
+        self, found: list[Record], kind: str, field: str, pictures: list[int] | None = None
+    ) -> _Measured:
         truth = [row for row in self._truth if field in row]
         found = [row | {"area": row["bbox"][2] * row["bbox"][3]} for row in found if field in row]
         with redirect_stdout(io.StringIO()):
             evaluation = COCOeval(self._dataset(truth), self._dataset(found), kind)
+            evaluation.params.imgIds = pictures or evaluation.params.imgIds
             if kind == "keypoints":
                 evaluation.params.kpt_oks_sigmas = self._sigmas(truth, found, evaluation.params)
             evaluation.evaluate()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from detc.compiler.common.rounding import MASK, PIXELS, SCORE
@@ -44,6 +45,12 @@ class Tolerances:
     """Below fp32, the least IoU of two boxes that match."""
     is_mismatch_given: bool = False
     """The user's own share is a hard limit. A default leaves room for chance."""
+    net: float = 0.05
+    """Below fp32, the share by which the number of detections may change."""
+    drift: float = 0.1
+    """Below fp32, the limit on all changes together: see changes.py."""
+    forgiven: Distances = field(default_factory=Distances)
+    """The distances that the user has set. A change within them is no drift."""
 
 
 _OVERLAP_BESIDE_OWN_PIXELS = 0.5
@@ -78,4 +85,15 @@ def tolerances_of(
         ap=given.ap_tolerance or usual.ap,
         overlap=_OVERLAP_BESIDE_OWN_PIXELS if given.box_tolerance else usual.overlap,
         is_mismatch_given=given.mismatch_tolerance is not None,
+        net=max(usual.net, given.mismatch_tolerance or 0),
+        drift=max(usual.drift, given.mismatch_tolerance or 0),
+        forgiven=Distances(box=given.box_tolerance or 0, score=given.score_tolerance or 0),
     )
+
+
+def round_up(value: float) -> float:
+    """To two digits, so that the printed number still passes."""
+    if not 0 < value < math.inf:
+        return value
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{(math.floor(value / step) + 1) * step:.2g}")

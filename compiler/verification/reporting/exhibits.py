@@ -1,12 +1,16 @@
 """What the report's page shows, gathered in constant memory."""
 
+from __future__ import annotations
+
 import bisect
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from detc.runtime.pictures.loading import Pixels
-from detc.runtime.results.detections import Detections
+if TYPE_CHECKING:  # the commands import a report, and have no time for NumPy
+    from detc.runtime.pictures.loading import Pixels
+    from detc.runtime.results.detections import Detections
 
 PICTURES = 4
 # Differences are counted by half decades, from here up.

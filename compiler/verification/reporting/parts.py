@@ -1,14 +1,8 @@
-"""The records that a report is made of. Their fields are keys of its JSON."""
+"""The records that a report is made of. The fields of the small ones are keys of its JSON."""
 
 from dataclasses import dataclass, field
 
 from detc.compiler.verification.measures.tolerances import Distances
-
-
-@dataclass(frozen=True)
-class Failure:
-    picture: str
-    problems: list[str]
 
 
 @dataclass(frozen=True)
@@ -85,3 +79,69 @@ class Bound:
     used: int
     allowed: int
     suggested: int
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Below fp32: every detection that only one side has, with no allowance for ties."""
+
+    lost: int
+    gained: int
+    net_tolerance: float
+    drift: float
+    drift_tolerance: float
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """The reference's detections, looked for in shifted close-ups of the pictures."""
+
+    detections: int = 0
+    followed: int = 0
+    """They moved with the picture."""
+    stayed: int = 0
+    """They kept their place in the frame."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    """The compiled model against the reference, over all the pictures."""
+
+    pictures: int
+    detections: int
+    """How many the reference found."""
+    matched: int
+    mismatches: int
+    """How many, on either side, are neither matched nor explained."""
+    worst: Distances
+    worst_match: Distances
+    """As `worst`, among the differences that are within their tolerance."""
+    limits_hit: int
+    """The bits that any picture set."""
+    ties: dict[str, int]
+    """Each proven cause of a difference, and in how many pictures."""
+    bounds: dict[str, Bound]
+    confident: Confident | None
+    changes: Changes | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AveragePrecisions:
+    ap: dict[str, Precision] = field(default_factory=dict)
+    """Of the detections that pass the spec's threshold."""
+    ap_by_class: dict[str, Precision] = field(default_factory=dict)
+    """The same, for boxes."""
+    coco_ap: dict[str, Precision] = field(default_factory=dict)
+    """With those below the threshold too."""
+    baseline: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures(AveragePrecisions):
+    """What is measured beside the comparison itself."""
+
+    fitting: Fitting | None
+    padding: Padding | None
+    saved: Saved | None
+    own_code: Saved | None
+    behaviour: Behaviour | None

@@ -123,7 +123,7 @@ def test_int8_for_a_dense_head(tmp_path):
     for seed in range(4):
         Image.fromarray(picture(seed)).save(tmp_path / f"{seed}.png")
     case = Case("fcos", INT8[0], f"export.calibration={tmp_path}", "input.batch=3")
-    assert case.sound() and "QuantizeLinear" in case.ops
+    assert case.sound(case.pictures(18)) and "QuantizeLinear" in case.ops
 
 
 def test_calibration_needs_readable_pictures(tmp_path):

@@ -36,7 +36,7 @@ def test_a_block_is_one_pattern_and_stays_in_one_group():
 @pytest.fixture
 def photos(here):
     (here / "photos").mkdir()
-    for seed in range(10):
+    for seed in range(25):
         Image.fromarray(picture(seed, *FRAME)).save(f"photos/{seed}.png")
     return sorted(Path("photos").iterdir())
 
@@ -45,7 +45,7 @@ def test_no_picture_is_in_two_shares_not_even_as_a_copy(photos):
     copy = Path(shutil.copy(photos[0], "copy.png"))
     shares = divided([*photos, copy], own_calibration=[])
     every = [path.read_bytes() for own in vars(shares).values() for path in own]
-    assert len(every) == len(set(every)) == 10 and all(vars(shares).values())
+    assert len(every) == len(set(every)) == 25 and all(vars(shares).values())
     assert photos[0] not in [path for own in vars(divided(photos, [copy])).values() for path in own]
 
 
@@ -78,6 +78,7 @@ head {
   scores(1, function = sigmoid)
 }
 postprocess { threshold(0.4) nms(iou = 0.9) limit(100) }
+verify { description = trusted }
 """
 
 
@@ -120,7 +121,7 @@ def test_a_model_that_bears_int8_is_tried_with_its_early_layers_too(photos, monk
         return 1 + list(trial.settings.values()).count("int8")
 
     monkeypatch.setattr(trials.Laboratory, "speed_of", speed_of)
-    assert "*  int8, early layers too" in tuned(offset=0).out
+    assert "*  int8, early layers too" in (out := tuned(offset=0).out), out
     assert read_spec("out/tuned.det").settings.export.early_layers == "int8"
     detc("compile", "out/tuned.det", "--verify", "--images", "photos")
 

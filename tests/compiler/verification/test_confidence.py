@@ -91,3 +91,21 @@ def test_the_users_own_tolerances_still_decide(monkeypatch):
 def test_the_chance_of_an_excess(events, trials):
     ways = sum(math.comb(trials, n) * 9 ** (trials - n) for n in range(events, trials + 1))
     assert _binomial_tail(events, trials, 0.1) == pytest.approx(ways / 10**trials)
+
+
+def test_losses_near_the_threshold_are_no_ties(monkeypatch):
+    """Each of them is within int8's score tolerance of the threshold."""
+    case, run = shared("fcos", "postprocess.limit=300", *INT8), ModelUnderTest.run
+    pictures, cut = case.pictures(8), case.stored.metadata.threshold + 0.05
+
+    def without_the_weakest(self, feeds):
+        outputs = run(self, feeds)
+        outputs[contract.COUNT][:] = (live := outputs[contract.SCORES] > cut).sum()
+        for name in (contract.BOXES, contract.SCORES, contract.CLASSES):
+            outputs[name][~live] = 0
+        return outputs
+
+    monkeypatch.setattr(ModelUnderTest, "run", without_the_weakest)
+    report = case.verify(pictures)
+    assert report.changes.lost > 0.1 * report.detections > report.mismatches
+    assert report.verdict == "failed" and "are lost" in report.reasons[0], report

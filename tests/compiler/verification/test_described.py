@@ -25,7 +25,7 @@ from support.standins import FRAME, standin
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 
 PICTURES = [picture(seed, *FRAME) for seed in (0, 1)]
-UNCHECKED = "but the description itself was not checked"
+UNCHECKED = "but nothing outside the spec confirms the description"
 
 
 def person(*settings, file=None):
@@ -43,7 +43,8 @@ def first_line(report):
 def test_the_first_line_says_whether_the_description_was_checked():
     alone, checked = (person().verify(PICTURES, reference=own) for own in (None, publisher))
     assert alone and first_line(alone).endswith(UNCHECKED) and UNCHECKED in alone.to_html()
-    assert checked and UNCHECKED not in str(checked)
+    assert (alone.verdict, checked.verdict) == ("faithful", "verified")
+    assert UNCHECKED not in str(checked)
     assert checked.own_code.matched == checked.own_code.detections == checked.detections > 10
 
 
@@ -61,7 +62,7 @@ def test_the_first_line_says_whether_the_description_was_checked():
 )
 def test_a_wrong_description_passes_alone_and_fails_against_your_code(slip):
     case = person(slip)
-    assert case.verify(PICTURES)
+    assert case.verify(PICTURES).verdict == "faithful"
     report = case.verify(PICTURES, reference=publisher)
     assert report.verdict == "failed" and "does not describe `publisher`" in first_line(report)
     assert "`color`" in first_line(report) and "norm_eps" not in str(report)
@@ -69,11 +70,17 @@ def test_a_wrong_description_passes_alone_and_fails_against_your_code(slip):
 
 def test_boxes_alone_do_not_vouch_for_keypoints():
     def faces(rgb):
-        return PUBLISHERS["yolov8face"](Host(standin("yolov8face")), rgb, False)[:3]
+        return PUBLISHERS["yolov8face"](Host(standin("yolov8face")), rgb, False)
 
-    case = case_for("yolov8face", standin("yolov8face"), FRAME, "head.keypoints.at=xy*1000")
-    report = case.verify(PICTURES, reference=faces)
-    assert first_line(report).endswith("but the description of its keypoints was not checked")
+    def with_points(rgb):
+        return dict(zip(("boxes", "scores", "labels", "keypoints"), faces(rgb), strict=True))
+
+    right = case_for("yolov8face", standin("yolov8face"), FRAME)
+    wrong = case_for("yolov8face", standin("yolov8face"), FRAME, "head.keypoints.at=xy*1000")
+    report = wrong.verify(PICTURES, reference=lambda rgb: faces(rgb)[:3])
+    assert report.verdict == "faithful" and first_line(report).endswith("of its keypoints")
+    assert wrong.verify(PICTURES, reference=with_points).verdict == "failed"
+    assert right.verify(PICTURES, reference=with_points).verdict == "verified"
 
 
 def test_whole_pixels_and_tensors():
@@ -91,6 +98,8 @@ def test_whole_pixels_and_tensors():
         (None, "no three arrays"),
         (([[1, 2, 3]], [0.5], [0]), r"gave \[1, 3\], \[1\], \[1\]"),
         (([[1, 2, 3, 4]], [0], [0.5]), "not whole"),
+        ({"boxes": [], "scores": []}, "no three arrays"),
+        ({"boxes": [[1, 2, 3, 4]], "scores": [1], "labels": [0], "masks": [1, 0]}, "no `masks`"),
     ],
 )
 def test_a_reference_that_gives_something_else(returned, words):
@@ -110,6 +119,7 @@ def folder(here):
     case = person()
     settings = "".join(f" --set {setting}" for setting in case.settings).split()
     (here / "a.det").write_text(case.spec.read_text())
+    settings += ["--set", "verify.description=trusted"]
     return ["a.det", *settings, "--images", "pictures"]
 
 
@@ -127,13 +137,17 @@ def test_a_reference_from_the_spec_or_the_command_line(folder, here):
     assert "is an input" in detc("verify", *folder, "--report", "mine.py", status=2).err
 
 
-def test_an_ap_of_nothing_fails_a_description(folder):
+def test_labels_confirm_a_description_only_with_an_ap_to_reach(folder):
     detc("compile", *folder, "-o", "a.onnx")
     detc("run", "a.onnx", "pictures", "--yolo", "labels")
     sound = detc("verify", *folder, "--annotations", "labels", "--json").json
-    assert sound["ap"]["box"]["compiled"] > 50 and sound["description_checked"]
-    headline = detc("verify", *folder, "--annotations", "labels").out.splitlines()[0]
-    assert headline.endswith(f"and box AP is {sound['ap']['box']['compiled']:.1f}")
+    assert sound["ap"]["box"]["compiled"] > 50 and sound["verdict"] == "faithful"
+    for goal, verdict in (
+        (["--set", "verify.min_ap=50"], "verified"),
+        (["--set", "verify.min_ap=0"], "faithful"),
+        (["--baseline", "a.onnx"], "verified"),
+    ):
+        assert detc("verify", *folder, "--annotations", "labels", *goal).out.startswith(verdict)
     turned = ["--set", "head.grid.strides=[32,16,8]", "--annotations", "labels"]
     assert "the description is wrong" in detc("verify", *folder, *turned, status=1).out
 

@@ -399,3 +399,15 @@ def test_the_reference_reads_the_spec_and_the_file_by_itself(name, monkeypatch):
     plant(monkeypatch)
     report = compiled_afresh().verify()
     assert report.verdict == "failed" and report.mismatches, report
+
+
+def test_masks_that_the_compiler_drops_are_missed(monkeypatch):
+    def without_masks(original, spec, *arguments):
+        steps = spec.settings.postprocess
+        off = steps.model_copy(update={"masks": steps.masks.model_copy(update={"off": True})})
+        settings = spec.settings.model_copy(update={"postprocess": off})
+        return original(dataclasses.replace(spec, settings=settings), *arguments)
+
+    plant = patch("frontends.torchvision.translation._program", without_masks)
+    report = plant(monkeypatch, Case("mask")).verify()
+    assert report.verdict == "failed" and "only the reference gives masks" in str(report)

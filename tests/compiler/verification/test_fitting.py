@@ -25,8 +25,8 @@ def test_auto_is_the_way_the_model_was_trained(family, fit, here):
     Image.fromarray(TALL).save("tall.png")
     assert f"with `{fit}`" in detc("run", case.path, "tall.png").err
     assert case.matches([TALL]).fitting.fit == fit
-    older = case.stored.metadata.model_dump_json(exclude={"fit", "traits"})
-    assert parse_metadata(older, "an older model").fit == fit
+    older = case.stored.metadata.model_dump(exclude={"fit", "traits"}) | {"format": 1}
+    assert parse_metadata(json.dumps(older), "an older model").fit == fit
 
 
 def test_nothing_is_said_where_nothing_was_fitted():
@@ -66,6 +66,7 @@ def test_saved_predictions_that_cannot_be_checked_leave_a_doubt(here, monkeypatc
     Image.fromarray(TALL).save("7.png")
     (found,) = Detector(shared("ssd").path, fit="auto")([TALL])
     (here / "saved.json").write_text(json.dumps(list(coco.records(found, 7))))
-    monkeypatch.setattr(fitting, "as_it_is", lambda *_: None)  # as for a network of one size
+    # As for a network of one size.
+    monkeypatch.setattr(fitting.FittingCost, "_unfitted", lambda *_: None)
     report = shared("ssd").verify(here, predictions="saved.json")
     assert report.verdict == "inconclusive" and "not checked on 1 picture" in str(report)

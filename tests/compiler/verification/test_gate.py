@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,7 @@ from PIL import Image
 from detc.compiler.spec.schema import Verify
 from detc.compiler.verification.measures.tolerances import Distances, tolerances_of
 from detc.compiler.verification.reporting.parts import Fitting, Precision
-from detc.compiler.verification.reporting.report import Report
-from support.cases import DEMO, demo
+from support.cases import DEMO, DEMO_PICTURES, demo
 from support.commands import detc
 from support.labels import write_dataset
 
@@ -43,10 +43,22 @@ def test_a_sound_compile_of_a_weaker_model_fails_min_ap_and_a_baseline(scenes):
 
     checked(*scenes, settings=[WEAKER])
     least = checked(*scenes, "--set", "verify.min_ap=70", settings=[WEAKER], status=1).out
-    assert least.startswith("failed: box AP is ") and "`min_ap` is 70" in least
+    assert least.startswith("failed: box AP at the threshold is ") and "`min_ap` is 70" in least
     shutil.copy(demo().path, "old.onnx")
     fallen = checked(*scenes, "--baseline", "old.onnx", settings=[WEAKER], status=1).out
     assert "points below that of old.onnx" in fallen and "by class: washer 0.0 (" in fallen
+
+
+def test_cocos_ap_is_that_of_a_low_threshold_whatever_the_specs(scenes):
+    high = checked(*scenes, "--json", settings=["postprocess.threshold=0.99"]).json
+    low = checked(*scenes, "--json", settings=["postprocess.threshold=0.001"]).json
+    assert high["ap"]["box"]["compiled"] < low["ap"]["box"]["compiled"] - 5
+    for measure in ("box", "mask"):
+        assert high["coco_ap"][measure] == pytest.approx(low["ap"][measure], abs=0.01)
+    between = high["ap"]["box"]["compiled"] + 2
+    options = [*scenes, "--set", f"verify.min_ap={between}"]
+    out = checked(*options, settings=["postprocess.threshold=0.99"], status=1).out
+    assert "box AP at the threshold: " in out and "COCO's box AP, with scores below" in out
 
 
 def test_a_gate_that_cannot_be_applied_is_never_skipped_unsaid(scenes):
@@ -130,16 +142,16 @@ def test_tiles_are_compared_and_then_merged(scenes, here):
 def test_compile_takes_the_gate_and_its_page_names_the_model(scenes, here):
     out = detc("compile", DEMO, "-o", "new.onnx", *scenes, "--report", "r.html").out
     page = (here / "r.html").read_text()
-    assert "box AP: " in out and "model: new.onnx of demo.det" in out
+    assert "box AP at the threshold: " in out and "model: new.onnx of demo.det" in out
     assert page.index("new.onnx of demo.det") < page.index("<h1>") and "box: washer" in page
 
 
 def test_a_pass_never_shows_a_figure_past_its_tolerance():
-    report = Report("onnxruntime", "int8", Distances(24.6, 0.15), 0.25, 1, 20, matched=19)
-    report.worst, report.worst_match = Distances(37, 0.1), Distances(24.55, 0.1)
+    worst = {"worst": Distances(37, 0.1), "worst_match": Distances(24.55, 0.1)}
+    report = replace(demo().verify(DEMO_PICTURES), tolerances=Distances(24.6, 0.15), **worst)
     assert "box difference among the matches: 24.6 px (tolerance 24.6)" in str(report)
-    report.reasons.append("too many differ")
-    assert "largest box difference: 37.0 px" in str(report)
+    failed = replace(report, decision=replace(report.decision, verdict="failed"))
+    assert "largest box difference: 37.0 px" in str(failed)
 
 
 def test_int8s_pixels_stay_a_small_part_of_the_frame():
@@ -148,9 +160,9 @@ def test_int8s_pixels_stay_a_small_part_of_the_frame():
 
 
 def test_fitting_that_costs_ap_is_warned_of():
-    report = Report("onnxruntime", "fp32", Distances(0.05, 1e-4), 0, 1, 9, matched=9)
-    report.fitting = Fitting(
-        "letterbox", 16, confident=10, confident_found=9, better_frame=(640, 640)
+    cost = Fitting("letterbox", 16, confident=10, confident_found=9, better_frame=(640, 640))
+    ap = {"box": Precision(22.2, 22.2, unfitted=30.7)}
+    report = replace(demo().verify(DEMO_PICTURES), fitting=cost, ap=ap)
+    assert "8.5 points of AP at the threshold: compile for `height = 640` and `width = 640`" in str(
+        report
     )
-    report.ap = {"box": Precision(22.2, 22.2, unfitted=30.7)}
-    assert "8.5 points of AP: compile for `height = 640` and `width = 640`" in str(report)

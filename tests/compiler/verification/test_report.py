@@ -74,8 +74,8 @@ def test_lost_average_precision_fails_by_itself(dataset):
     worse = demo("postprocess.only=[1,2]").compiled
     report = demo().verify(dataset.parent, annotations=dataset, compiled=worse, overrides=loose)
     assert [reason.split(" by ")[0] for reason in report.reasons[1:]] == [  # after "stale"
-        "box AP falls",
-        "mask AP falls",
+        "box AP at the threshold falls",
+        "mask AP at the threshold falls",
     ]
 
 

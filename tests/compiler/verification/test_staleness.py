@@ -9,6 +9,7 @@ import pytest
 from detc.compiler import verify
 from detc.compiler.driver.job import Job
 from detc.compiler.spec import vocabulary
+from detc.compiler.verification.compiled import staleness
 from detc.compiler.verification.compiled.staleness import differences
 from detc.runtime.model.stored import read_model
 from support import zoo
@@ -94,3 +95,72 @@ def test_a_key_is_compared_unless_it_is_marked():
         *("target", "version", "precision", "outputs", "adjustable", "processor"),
         *vocabulary.names("family"),
     }
+
+
+SOURCE = """
+import torch
+from torch import nn
+
+GAIN = torch.tensor([1.0, 1.0, 1.0])
+
+def brightened(x):
+    return x * GAIN[:, None, None]  # a helper
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.steps = nn.Conv2d(3, 5, 16, 16), None
+
+    def forward(self, x):
+        rows = self.conv(brightened(x)).flatten(2).transpose(1, 2)
+        if self.steps is None:
+            self.steps = torch.arange(16.0)[:, None] / 100
+        rows[..., :2] += self.steps
+        return rows[..., :4].clamp(max=50), rows[..., 4:].sigmoid()
+"""
+MODULE = """model { factory = "net.py:Net" classes = 1 } input { height = 64 width = 64 }
+head { boxes(0, format = cxcywh, strides = [16]) scores(1) }
+postprocess { threshold(0.3) nms(off) limit(16) }"""
+
+
+@pytest.fixture(scope="module")
+def module(tmp_path_factory):
+    (file := tmp_path_factory.mktemp("module") / "net.py").write_text(SOURCE)
+    case = Case(None, text=MODULE.replace("net.py", str(file)))
+    assert case.compiled
+    return case, file
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_stale"),
+    [
+        ("# a helper", "# reworded", False),
+        ("rows", "table", False),
+        ("16), None", "16), torch.arange(16.0)[:, None] / 100", False),
+        ("max=50", "max=60", True),
+        ("[1.0, 1.0, 1.0]", "[1.0, 1.0, 1.00001]", True),
+        ("x * GAIN", "x.relu() * GAIN", True),
+    ],
+)
+def test_a_module_is_stale_by_what_its_python_computes(old, new, is_stale, module):
+    """None of these changes shows in the pictures."""
+    case, file = module
+    file.write_text(SOURCE.replace(old, new))
+    report = case.verify()
+    assert report.matched == report.detections > 0
+    assert report.reasons == ["the model is stale: it was compiled with other code"] * is_stale
+
+
+def test_another_torch_leaves_the_code_to_the_pictures(module, monkeypatch):
+    case, file = module
+    file.write_text(SOURCE.replace("max=50", "max=60"))
+    monkeypatch.setattr(staleness, "version", lambda name: "9.9")
+    assert "could show a change in the model's code" in case.matches().notes[0]
+
+
+def test_a_backbones_python_makes_a_detector_stale(monkeypatch):
+    case, forward = shared("retina"), zoo.Backbone.forward
+    assert case.compiled
+    monkeypatch.setattr(zoo.Backbone, "forward", lambda self, x: forward(self, x.clamp(-99, 99)))
+    report = case.verify()
+    assert report.matched == report.detections and "other code" in report.reasons[0]

@@ -85,6 +85,8 @@ class Rcnn(Family):
         if heads.has_mask() and not spec.settings.postprocess.masks.off:
             masks = heads.mask_predictor(heads.mask_head(pooled(heads.mask_roi_pool)))
             mask_classes = masks.shape[1]
+        if heads.has_keypoint() and not spec.settings.postprocess.keypoints.off:
+            heads.keypoint_predictor(heads.keypoint_head(pooled(heads.keypoint_roi_pool)))
         per_level = tuple(level.numel() for level in objectness)
         return HeadShapes(per_level, logits.shape[1], mask_classes)
 

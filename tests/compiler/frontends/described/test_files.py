@@ -112,7 +112,6 @@ def test_float16_is_widened():
     found = case(Planes().half(), torch.zeros(1, 3, *SIZE).half())
     with pytest.warns(DetcWarning, match="is widened"):
         found.matches([PIXELS])
-    assert found.stored.metadata.traits["float16 layers"] == "widened"
     assert all(
         t.data_type != onnx.TensorProto.FLOAT16 for t in found.compiled.proto.graph.initializer
     )

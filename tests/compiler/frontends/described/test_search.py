@@ -141,7 +141,10 @@ def test_your_own_code_leads_to_a_spec_that_verifies(name, here):
         Image.fromarray(picture(seed, *FRAME)).save(f"photos/{seed}.png")
     detc("init", "net.onnx", "--images", "photos", "--reference", "mine.py:predict")
     report = detc("compile", "net.det", "-o", "out.onnx", "--images", "photos", "--json").json
-    assert report["verify"]["verdict"] == "verified" and report["verify"]["own_code"]["matched"] > 5
+    assert report["verify"]["description_checked"] and report["verify"]["own_code"]["matched"] > 5
+    # That code gives no keypoints.
+    has_points = read_spec("net.det").uses("head.keypoints")
+    assert report["verify"]["verdict"] == ("faithful" if has_points else "verified")
 
 
 def test_levels_are_joined_in_whatever_order_the_file_lists_them():

@@ -1,6 +1,7 @@
 """Each kind of transformers model against its own processor, `forward` and post-processing."""
 
 import json
+import re
 import shutil
 import warnings
 
@@ -256,3 +257,19 @@ def test_optimums_folder_gives_the_processors_answer(kind, here):
 def test_a_detr_that_stretches_takes_pictures_of_any_size():
     case = detr("rt_detr", "input.max_height=150", "input.max_width=140")
     assert case.matches([picture(0, 150, 140), picture(1, 31, 77)]).pictures == 2
+
+
+def test_masks_are_left_out_only_on_request(here):
+    config, processor = KINDS["rf_detr"]()
+    model = transformers.RfDetrForInstanceSegmentation(config)
+    model.save_pretrained("seg")
+    processor.save_pretrained("seg")
+    case = Case(
+        None, text=f'model {{ transformers = "{here}/seg" }} input {{ height = 64 width = 64 }}'
+    )
+    for live in (None, model):
+        with pytest.raises(SpecError, match=r"(?s)also gives masks.*`masks\(off\)`"):
+            _ = Job(case.spec, live).translation
+    assert Job(case.spec, None, ["postprocess.masks=off"]).translation.program.masks is None
+    detc("init", "seg", "-o", "seg.det", "--height", 64, "--width", 64)
+    assert re.search(r"# CHECK: it has masks too.*\n +masks\(off\)", (here / "seg.det").read_text())
