@@ -94,7 +94,10 @@ def test_examples(page, folder, monkeypatch):
         elif kind == "python":
             exec(text, {})
         for command in re.findall(r"^detc (.*)", text, re.MULTILINE) if "sh" in kind else ():
-            result = detc(*shlex.split(command, comments=True), status=None if "gpu" in kind else 0)
+            words = shlex.split(command, comments=True)
+            if words[:2] == ["compile", "yolo.det"]:  # whose weights are random here
+                words += ["--set", "verify.description=trusted"]
+            result = detc(*words, status=None if "gpu" in kind else 0)
             assert result.status == 0 or re.search("GPU|cannot load the engine", result.err)
     assert not ray.is_initialized()
 

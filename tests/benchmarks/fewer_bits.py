@@ -135,7 +135,7 @@ class Network:
         about = self._model.model_copy(update={"precision": precision})
         sides = Sides(wanted, SimpleNamespace(metadata=about, backend="", is_an_engine=False))
         each = []
-        for picture, trace, every in zip(self.pictures, self._traces, found, strict=True):
+        for trace, every in zip(self._traces, found, strict=True):
             ours, tolerances = every[every.scores > self.threshold], sides.allowed.distances
             comparison = Comparison(wanted.program, wanted.reference, trace, ours, tolerances, dict)
             each.append(comparison.approximately(sides.allowed))

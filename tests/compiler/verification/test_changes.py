@@ -62,9 +62,9 @@ def test_damage_fails_though_every_change_is_within_int8s_tolerances(name):
 
 
 def test_too_few_pictures_say_how_many_would_do():
-    (doubt,) = judged(12, 0.07).causes
+    (doubt,) = judged(12, 0.06).causes
     enough = int(re.search(r"12 pictures cannot tell enough, and about (\d+) like", doubt)[1])
-    assert 12 < enough < 400 and judged(2 * enough, 0.07).status is Status.PASSED
+    assert 12 < enough < 400 and judged(2 * enough, 0.06).status is Status.PASSED
     assert "there are only" in judged(2).causes[0]
 
 
