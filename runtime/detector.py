@@ -84,11 +84,18 @@ class Detector:
         return list(self.stream(_several(pictures), fit=fit))
 
     def stream(
-        self, pictures: Iterable[Picture] | PathLike, *, fit: Fit | None = None
+        self,
+        pictures: Iterable[Picture] | PathLike,
+        *,
+        fit: Fit | None = None,
+        ca_file: PathLike | None = None,
     ) -> Iterator[Detections]:
-        """Yields as it goes, never more than a batch ahead. It also takes a video's path or URL."""
+        """Yields as it goes, never more than a batch ahead. It also takes a video's path or URL.
+
+        `ca_file` is the certificate of a CA to trust for that URL, in place of the system's.
+        """
         finder = self._finder if fit is None else replace(self._finder, fit=checked_fit(fit))
-        fitted, told = map(finder.prepare, self._loaded(pictures)), {0}
+        fitted, told = map(finder.prepare, self._loaded(pictures, ca_file)), {0}
         for batch in _batches(fitted, 1 if is_url(pictures) else finder.pictures_at_once):
             for found in finder(batch):
                 if found.limits_hit not in told:
@@ -98,10 +105,12 @@ class Detector:
                     )
                 yield found
 
-    def _loaded(self, pictures: Iterable[Picture] | PathLike) -> Iterator[Pixels]:
+    def _loaded(
+        self, pictures: Iterable[Picture] | PathLike, ca_file: PathLike | None
+    ) -> Iterator[Pixels]:
         channels = self._session.metadata.input.channels
         if is_url(pictures):
-            self._stream = Stream(str(pictures), channels)
+            self._stream = Stream(str(pictures), channels, ca_file)
             return (frame.pixels for frame in self._stream)
         if isinstance(pictures, str | os.PathLike) and is_video(Path(pictures)):
             return (frame.pixels for frame in prefetched(read_frames(Path(pictures), channels), 2))

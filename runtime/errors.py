@@ -3,7 +3,9 @@
 import re
 
 # As a path, it has lost one of its slashes.
-_URL = re.compile(r"\b([A-Za-z]{3,5}:/+)(?:.*@)?([^\s?;&]*)\S*")
+_URL = re.compile(r"([A-Za-z][\w+.-]+):[/\\]+([^/\\?#]*)(.*)", re.DOTALL)
+_HOST = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?")
+_SURELY_A_HOST = re.compile(r"(\d+\.\d+\.\d+\.\d+|localhost|\[.*\])(:\d+)?")
 
 
 class DetcError(Exception):
@@ -16,11 +18,11 @@ class EngineError(DetcError):
 
 class UnreadablePicture(DetcError):
     def __init__(self, picture: object, reason: str) -> None:
-        super().__init__(picture, reason)
-        self.picture, self.reason = picture, reason
+        self.picture, self.reason = without_secrets(picture), reason
+        super().__init__(self.picture, reason)
 
     def __str__(self) -> str:
-        return f"cannot read {without_secrets(str(self.picture))}: {self.reason}"
+        return f"cannot read {self.picture}: {self.reason}"
 
 
 class DetcWarning(UserWarning):
@@ -35,9 +37,15 @@ def first_line(error: BaseException | str) -> str:
     return lines[0][:300] if lines else type(error).__name__
 
 
-def without_secrets(text: str) -> str:
-    """A camera's URL may hold a password before its host, or in its query."""
-    return _URL.sub(r"\1\2", text)
+def without_secrets(name: object) -> str:
+    """Of a URL, only its scheme, host and port: cameras take passwords in all its other parts."""
+    if not (match := _URL.fullmatch(str(name))):
+        return str(name)
+    scheme, authority, rest = match.groups()
+    host = authority.rpartition("@")[2]
+    # With a slash in a password, what looks like the host is the start of that password.
+    is_doubtful = "@" in rest and ":" in authority and not _SURELY_A_HOST.fullmatch(host)
+    return f"{scheme}://{host if _HOST.fullmatch(host) and not is_doubtful else '...'}"
 
 
 def on_one_line(text: str) -> str:

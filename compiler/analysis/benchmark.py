@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from detc.compiler.graph.marks import step_of
+from detc.compiler.common.node_names import step_of
 from detc.runtime.model import contract
 from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import Tensors, fit_picture, pack

@@ -11,8 +11,8 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript import optimizer
 
+from detc.compiler.common.node_names import step_of
 from detc.compiler.common.quiet import quiet
-from detc.compiler.graph.marks import step_of
 from detc.compiler.targets.catalog import release
 from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
 from detc.runtime.model import metadata

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 import warnings
 from typing import Annotated
@@ -17,11 +16,11 @@ from detc.compiler.cli import (
     deploying,
     drafting,
     running,
+    signals,
     terminal,
     tuning,
+    urls,
 )
-
-_INTERRUPTED, _TERMINATED = 130, 143
 
 app = typer.Typer(
     help="Compiles object detectors to static, TensorRT-friendly ONNX.",
@@ -74,11 +73,12 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # collecting on the way out is a seventh of a `check`
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd tags, and of sizes below our limit
     terminal.open_closed_streams()
-    earlier = signal.signal(signal.SIGTERM, _unwind)
+    words = [urls.concealed(word) for word in arguments if word != "--debug"]
     try:
-        app(running.with_ray_address([word for word in arguments if word != "--debug"]), "detc")
+        with signals.unwinding():
+            app(running.with_ray_address(words), "detc")
     except SystemExit as stop:
-        if stop.code in (_INTERRUPTED, _TERMINATED):
+        if stop.code in signals.STATUSES:
             terminal.complain("error: interrupted: any earlier output is as it was")
         raise
     except Exception as error:
@@ -89,10 +89,3 @@ def main(arguments: list[str] | None = None) -> None:
         lines, status = describe(error)
         terminal.complain(*lines)
         sys.exit(status)
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
-
-
-def _unwind(number: int, frame: object) -> None:
-    """By default the process would end on the spot, and leave its drafts behind."""
-    sys.exit(_TERMINATED)

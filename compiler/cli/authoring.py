@@ -8,11 +8,13 @@ import typer
 from detc.compiler.cli import terminal
 from detc.compiler.cli.compiling import start_job
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Overrides, SpecPath, Status
+from detc.compiler.cli.terminal import AsJson, Force, Overrides, SpecPath, Status
+from detc.compiler.common import overwriting
 from detc.compiler.common.errors import SpecError
 from detc.grammar.diagnostics import Diagnostic, one_line
 from detc.runtime.errors import DetcError
 from detc.runtime.system import files
+from detc.runtime.system.listing import expanded
 
 SpecPaths = Annotated[list[Path], typer.Argument(metavar="SPEC...", help="The .det files.")]
 
@@ -26,7 +28,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Report every error in the specs' text, without loading a model."""
-    found = {path: _diagnostics(path, overrides or []) for path in specs}
+    found = {path: _diagnostics(path, overrides or []) for path in expanded(specs)}
     if as_json:
         records = {path: list(map(_record, diagnostics)) for path, diagnostics in found.items()}
         terminal.say_json([{"spec": str(path), "diagnostics": records[path]} for path in records])
@@ -74,7 +76,7 @@ def fmt(
     ] = False,
 ) -> None:
     """Lay specs out in the standard way, keeping their comments."""
-    raise typer.Exit(max([_format(path, only_check) for path in specs]))
+    raise typer.Exit(max([_format(path, only_check) for path in expanded(specs)]))
 
 
 def _format(path: Path, only_check: bool) -> Status:
@@ -106,11 +108,20 @@ def explain(
         typer.Option(metavar="FILE", help="Write the fp32 model with one call for each step."),
     ] = None,
     as_json: AsJson = False,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run the Python that the spec names.")
+    ] = False,
+    force: Force = False,
 ) -> None:
     """Show each resolved value with its origin, the program, and each step's shapes."""
+    from detc.compiler.spec.resources import key_that_runs_code
+
     job = start_job(spec, overrides)
+    if not trust_code and (key := key_that_runs_code(job.spec)):
+        hint = "if you trust this spec, pass `--trust-code`. `detc check` runs nothing"
+        raise job.spec.at(key).error("to explain the model, detc would have to run this", hint)
     if graph:
-        files.require_writable(graph, job.files())
+        overwriting.require_free(graph, overwriting.MODEL, force=force, inputs=job.files())
     with showing_progress():
         translation = job.translation  # first, since it checks that torch can be imported
         from detc.compiler.driver import explanation

@@ -10,7 +10,8 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Overrides, SpecPath, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Force, Overrides, SpecPath, Status
+from detc.compiler.common import overwriting
 from detc.compiler.verification.reporting.report import Report
 from detc.runtime.system import files
 
@@ -48,6 +49,7 @@ Baseline = Annotated[
 Page = Annotated[
     Path | None, typer.Option("--report", metavar="R.html", help="Write the report as a page.")
 ]
+_UNVERIFIED = "unverified"
 _STATUS = {"failed": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
 
@@ -79,6 +81,7 @@ def compile(
     ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Compile a spec to one static ONNX file."""
     job = start_job(spec, overrides, reference)
@@ -88,22 +91,28 @@ def compile(
 
         dataset = gather(job.spec, Evidence(images, annotations, None, fit.value, baseline))
     pictures = dataset.pictures if dataset else ()
-    _require_writable([output, describe, page], [*job.files(), annotations, baseline, *pictures])
+    outputs = [
+        (output, overwriting.MODEL),
+        (describe, overwriting.METADATA),
+        (page, overwriting.REPORT),
+    ]
+    _require_free(outputs, [*job.files(), annotations, baseline, *pictures], force)
     with showing_progress():
         compiled = job.compile()
-        compiled.save(output)
-        if describe:
-            files.write_atomically(describe, _described(compiled))
+        report = None if dataset is None else job.verify(compiled, dataset, None, output.name)
+    if report is not None and not report and output.exists():
+        kept, output = output, overwriting.unused_name(output, _UNVERIFIED)
+        describe = describe and overwriting.unused_name(describe, _UNVERIFIED)
+        terminal.complain(f"note: {kept} is as it was. The model that did not pass is {output}")
+    compiled.save(output, force=force)
+    if describe:
+        files.write_atomically(describe, _described(compiled))
     if not as_json:
         from detc.compiler.targets.catalog import release
 
         export, size = job.spec.settings.export, f"{output.stat().st_size / 1e6:.1f} MB"
         target = release(export.target, export.version)
         terminal.say(f"wrote {output} ({size}): static, and legal for {target}")
-    report = None
-    if dataset is not None:
-        with showing_progress():
-            report = job.verify(output, dataset, None)
     if as_json:
         terminal.say_json(
             {"model": str(output), "verify": None if report is None else report.to_dict()}
@@ -114,10 +123,14 @@ def compile(
         _finish(report, page)
 
 
-def _require_writable(outputs: list[Path | None], inputs: list[object]) -> None:
-    for number, output in enumerate(outputs):
-        if output:
-            files.require_writable(output, [*inputs, *outputs[:number]])
+def _require_free(
+    outputs: list[tuple[Path | None, overwriting.Kind]], inputs: list[object], force: bool
+) -> None:
+    taken = list(inputs)
+    for path, kind in outputs:
+        if path:
+            overwriting.require_free(path, kind, force=force, inputs=taken)
+            taken.append(path)
 
 
 def _described(compiled: Compiled) -> bytes:
@@ -146,6 +159,7 @@ def verify(
     page: Page = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Compare a compiled model's detections with the original's."""
     from detc.compiler.driver.evidence import Evidence, gather
@@ -153,7 +167,7 @@ def verify(
     job = start_job(spec, overrides, reference)
     dataset = gather(job.spec, Evidence(images, annotations, predictions, fit.value, baseline))
     inputs = [model, annotations, predictions, baseline, *dataset.pictures]
-    _require_writable([page], [*job.files(), *inputs])
+    _require_free([(page, overwriting.REPORT)], [*job.files(), *inputs], force)
     with showing_progress():
         report = job.verify(model, dataset, backend)
     terminal.report(report, as_json=as_json)

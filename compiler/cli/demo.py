@@ -21,7 +21,7 @@ def demo(
     _show("compile", spec, "-o", model, "--verify")
     compiling.compile(spec, model, then_verify=True)
     _show("run", model, pictures, "--draw", drawn)
-    running.run(model, [str(pictures)], drawn)
+    running.run(model, [str(pictures)], drawn, force=True)
 
 
 def _copy(folder: Path) -> None:

@@ -8,7 +8,8 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Force, Status
+from detc.compiler.common import overwriting
 from detc.runtime.errors import DetcError
 from detc.runtime.system import files
 
@@ -27,12 +28,14 @@ def build(
         str | None, typer.Option(help="tensorrt or tensorrt_rtx. By default, the one installed.")
     ] = None,
     tf32: Tf32 = False,
+    force: Force = False,
 ) -> None:
     """Build a TensorRT engine, and keep the model's metadata beside it."""
     from detc.runtime.model import engines, stored
 
     output = output or Path(f"{model.stem}.engine")
-    files.require_writable(output, inputs=[model])
+    overwriting.require_free(output, overwriting.MODEL, force=force, inputs=[model])
+    overwriting.require_free(stored.sidecar(output), overwriting.METADATA, force=force)
     source = stored.read_model(model)
     if source.library:
         raise DetcError(f"{model} is an engine already")
@@ -73,7 +76,7 @@ def package(
     batching: Annotated[
         bool, typer.Option("--batching", help="Let Triton gather single pictures into the batch.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    force: Force = False,
 ) -> None:
     """Write the files that a server needs to serve a model."""
     from detc.compiler.packaging import deepstream, triton
@@ -89,9 +92,7 @@ def package(
         output / name: data for name, data in bundle.files.items()
     }
     for path, data in contents.items():
-        files.require_writable(path, inputs=[model])
-        if not force and Path(path).exists() and not _holds(Path(path), data):
-            raise DetcError(f"{path} exists and differs: pass `--force` to replace it")
+        overwriting.require_free(path, overwriting.same_as(data), force=force, inputs=[model])
     for derived, source in bundle.derived.items():
         if (output / derived).exists() and not _holds(output / source, bundle.files[source]):
             (output / derived).unlink()

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from detc.compiler.cli import results, terminal
+from detc.compiler.cli import folders, terminal
 from detc.compiler.cli.progress import showing_progress
+from detc.compiler.cli.terminal import Force
+from detc.compiler.common import overwriting
 from detc.compiler.common.maxima import MAX_SIDE
 from detc.compiler.common.words import count
 from detc.compiler.driver.compiled import Compiled
@@ -16,7 +18,7 @@ from detc.runtime.system import files, listing
 from detc.runtime.system.progress import announce
 
 Side = Annotated[
-    int | None, typer.Option(min=1, max=MAX_SIDE, help="Of your pictures. By default, 480x640.")
+    int | None, typer.Option(min=1, max=MAX_SIDE, help="Of your pictures, if they have one size.")
 ]
 
 
@@ -66,15 +68,15 @@ def init(
     trust_pickle: Annotated[
         bool, typer.Option("--trust-pickle", help="Load a whole pickled model, running its code.")
     ] = False,
+    force: Force = False,
 ) -> None:
     """Work out what a model is, and write a full, commented spec for it."""
     from detc.compiler.driver import drafting
     from detc.compiler.frontends.interface import MARK, DraftRequest
 
     output = output or Path(f"{PurePosixPath(checkpoint).stem}.det")
-    if output.exists():
-        raise DetcError(f"{output} exists already: remove it, or choose another name with `-o`")
-    files.require_writable(output)
+    inputs = [Path(checkpoint), classes, weights, annotations, predictions]
+    overwriting.require_free(output, overwriting.EDITABLE, force=force, inputs=inputs)
     if not images and (reference or predictions or annotations or draw):
         raise DetcError("that option needs pictures: give them with `--images`")
     if images and draw and files.real(images) == files.real(draw):
@@ -88,7 +90,7 @@ def init(
         weights_key,
         trust_pickle,
         classes=classes,
-        size_is_known=bool(height and width),
+        size_is_known=bool(height or width),
         weights=weights,
         processor=processor,
     )
@@ -106,14 +108,14 @@ def init(
     if found.evidence:
         terminal.say(*found.evidence, "")
     if images and draw and found.compiled:
-        _draw(found.compiled, images, draw)
+        _draw(found.compiled, images, draw, force)
     terminal.say(
         f"wrote {output}. Read the lines marked `{MARK}`, then run:",
         f"  detc compile {output} --verify --images {images or 'PHOTOS'}",
     )
 
 
-def _draw(compiled: Compiled, images: Path, folder: Path) -> None:
+def _draw(compiled: Compiled, images: Path, folder: Path, force: bool) -> None:
     from detc.runtime.jobs.folders import Work
     from detc.runtime.jobs.session import Session
     from detc.runtime.model.stored import from_proto
@@ -121,8 +123,8 @@ def _draw(compiled: Compiled, images: Path, folder: Path) -> None:
     session = Session(from_proto(compiled.proto))
     names = listing.find_files([images], listing.PICTURES, recursive=False, outputs=[folder]).names
     drawn = 0
-    with showing_progress(), results.drawings(folder, names) as save:
-        for outcome in Work(session, session.metadata.fit, drawn=True)(names):
+    with showing_progress(), folders.drawings(folder, names, force=force) as save:
+        for outcome in Work(session, "auto", drawn=True)(names):
             if outcome.drawing:
                 save(outcome)
                 drawn += 1

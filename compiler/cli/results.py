@@ -1,12 +1,14 @@
-"""The files that `run` writes. Each is whole or as it was, whatever stops the run."""
+"""The lists and tables that `run` writes. Each is well formed, whatever stops the run."""
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,11 +26,12 @@ if TYPE_CHECKING:
 Names = dict[Path, Path]
 """What each file goes by."""
 Sink = Callable[["Outcome"], object]
+Writing = Callable[[Path, bytes, bytes], AbstractContextManager[files.Write]]
+"""`files.replacing` or `files.growing`."""
 
 _CSV_COLUMNS = ("picture", "frame", "seconds", "label", "name", "score", "x1", "y1", "x2", "y2")
 _CSV_ROTATED_COLUMNS = ("cx", "cy", "width", "height", "angle")
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
-_YOLO_CLASSES = "classes"
 
 
 @contextmanager
@@ -41,13 +44,15 @@ def json_list(write: Callable[[str], object]) -> Iterator[Callable[[Any], None]]
         write(f"{'[' if empty else ','}{terminal.to_json(item)}\n")
         empty = False
 
-    yield add
-    write("[]\n" if empty else "]\n")
+    try:
+        yield add
+    finally:
+        write("[]\n" if empty else "]\n")
 
 
 @contextmanager
 def coco_file(
-    path: Path, ids: dict[Path, int | str], categories: dict[int, int] | None
+    path: Path, writing: Writing, ids: dict[Path, int | str], categories: dict[int, int] | None
 ) -> Iterator[Sink]:
     """A picture with no id is left out, as is a class with no category."""
     owners: dict[object, Path] = {}
@@ -55,8 +60,9 @@ def coco_file(
         if (other := owners.setdefault(own, picture)) != picture:
             raise DetcError(f"{other} and {picture} would share one `image_id`: rename one")
     unmatched: Counter[str] = Counter()
+    commas = itertools.chain([""], itertools.repeat(","))
 
-    def save(outcome: Outcome) -> None:
+    def records(outcome: Outcome) -> Iterator[dict[str, Any]]:
         if (own := ids.get(outcome.path)) is None:
             return
         if categories is None:
@@ -70,9 +76,13 @@ def coco_file(
             if category is None:
                 unmatched[row["name"]] += 1
             else:
-                add(record | {"image_id": own, "category_id": category})
+                yield record | {"image_id": own, "category_id": category}
 
-    with files.replacing(path) as write, json_list(lambda text: write(text.encode())) as add:
+    def save(outcome: Outcome) -> None:
+        lines = (f"{next(commas)}{terminal.to_json(record)}\n" for record in records(outcome))
+        write("".join(lines).encode())
+
+    with writing(path, b"[", b"]\n") as write:
         yield save
     for name, count in unmatched.items():
         terminal.complain(
@@ -102,20 +112,23 @@ def category_ids(annotations: Annotations, model: Metadata) -> dict[int, int]:
 
 
 @contextmanager
-def csv_file(path: Path, shown: dict[Path, Path], model: Metadata) -> Iterator[Sink]:
-    def write_rows(rows: Sequence[Sequence[object]]) -> None:
-        csv.writer(text := io.StringIO()).writerows(rows)
-        write(text.getvalue().encode("utf-8", "backslashreplace"))
-
+def csv_file(
+    path: Path, writing: Writing, shown: dict[Path, Path], model: Metadata
+) -> Iterator[Sink]:
     def save(outcome: Outcome) -> None:
         place = (_as_text(shown[outcome.path].as_posix()), outcome.frame, outcome.seconds)
-        write_rows([(*place, *_csv_cells(row)) for row in outcome.detections])
+        rows = [(*place, *_csv_cells(row), outcome.limits_hit) for row in outcome.detections]
+        write(_csv_lines(rows))
 
-    with files.replacing(path) as write:
-        write("\ufeff".encode())  # by which Excel knows UTF-8
-        is_rotated = model.gives(contract.ROTATED_BOXES)
-        write_rows([_CSV_COLUMNS + _CSV_ROTATED_COLUMNS if is_rotated else _CSV_COLUMNS])
+    rotated = _CSV_ROTATED_COLUMNS if model.gives(contract.ROTATED_BOXES) else ()
+    header = _csv_lines([(*_CSV_COLUMNS, *rotated, contract.LIMITS_HIT)])
+    with writing(path, codecs.BOM_UTF8 + header, b"") as write:  # by which Excel knows UTF-8
         yield save
+
+
+def _csv_lines(rows: Sequence[Sequence[object]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode("utf-8", "backslashreplace")
 
 
 def _csv_cells(row: dict[str, Any]) -> list[object]:
@@ -126,82 +139,3 @@ def _csv_cells(row: dict[str, Any]) -> list[object]:
 
 def _as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip(" ").startswith(_STARTS_A_FORMULA) else cell
-
-
-@contextmanager
-def yolo_folder(folder: Path, names: Names, model: Metadata) -> Iterator[Sink]:
-    stems, first = _stems(folder, names, taken={_YOLO_CLASSES}), model.first_label
-    classes = "".join(f"{' '.join(name.splitlines())}\n" for name in model.class_names[first:])
-    files.write_atomically(folder / f"{_YOLO_CLASSES}.txt", classes.encode())
-
-    left_out: Counter[str] = Counter()
-
-    def save(outcome: Outcome) -> None:
-        left_out.update(row["name"] for row in outcome.detections if row["label"] < first)
-        rows = (row for row in outcome.detections if row["label"] >= first)
-        lines = [f"{row['label'] - first} {_yolo_box(row, outcome.size)}\n" for row in rows]
-        files.write_atomically(_file(stems, outcome, ".txt"), "".join(lines).encode())
-
-    yield save
-    for name, count in left_out.items():
-        terminal.complain(f"warning: `{name}` is no class to YOLO, so {folder} leaves out {count}")
-
-
-def _yolo_box(row: dict[str, Any], size: tuple[int, int]) -> str:
-    if "rotated_box" in row:  # its four corners, which clipping would leave no rectangle
-        import numpy as np
-
-        from detc.runtime.results.boxes import Rotated
-
-        corners = Rotated(np.array([row["rotated_box"]])).corners / size[::-1]
-        return " ".join(f"{share:.6f}" for share in corners.ravel())
-    box, sides = row["box"], (size[1], size[0]) * 2
-    x1, y1, x2, y2 = (min(max(at / side, 0), 1) for at, side in zip(box, sides, strict=True))
-    return " ".join(f"{share:.6f}" for share in ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1))
-
-
-@contextmanager
-def drawings(folder: Path, names: Names) -> Iterator[Sink]:
-    from detc.runtime.pictures.video import writing_video
-
-    if files.real(folder) in {files.real(parent) for parent in {path.parent for path in names}}:
-        raise DetcError(f"{folder} holds the pictures themselves: draw into another folder")
-    stems = _stems(folder, names, taken=set())
-    targets = [
-        Path(f"{stem}{'.mp4' if is_video(path) else '.png'}") for path, stem in stems.items()
-    ]
-    if linked := set(map(files.real, names)) & set(map(files.real, targets)):
-        raise DetcError(f"{min(linked)} is one of the pictures: draw into another folder")
-    writers: dict[Path, Callable[..., None]] = {}
-
-    def save(outcome: Outcome) -> None:
-        if outcome.drawing:
-            files.write_atomically(_file(stems, outcome, ".png"), outcome.drawing)
-            return
-        if outcome.path not in writers:
-            video.close()
-            writers.clear()
-            writing = writing_video(Path(f"{stems[outcome.path]}.mp4"), outcome.pixel_shape)
-            writers[outcome.path] = video.enter_context(writing)
-        writers[outcome.path](outcome.pixels, outcome.seconds)
-
-    with ExitStack() as video:
-        yield save
-
-
-def _stems(folder: Path, names: Names, taken: set[str]) -> dict[Path, Path]:
-    """Each file's own name with no suffix, numbered where two share one."""
-    stems = {}
-    for path, name in names.items():
-        stem, number = name.with_suffix("").as_posix(), 1
-        while stem.casefold() in taken:
-            number += 1
-            stem = f"{name.with_suffix('').as_posix()}-{number}"
-        taken.add(stem.casefold())
-        stems[path] = folder / stem
-    return stems
-
-
-def _file(stems: dict[Path, Path], outcome: Outcome, suffix: str) -> Path:
-    page = "" if outcome.frame is None else f"#{outcome.frame:06}"
-    return Path(f"{stems[outcome.path]}{page}{suffix}")

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from detc.compiler.cli import results, terminal
+from detc.compiler.cli import folders, results, signals, terminal, urls
 from detc.compiler.cli.compiling import FitChoice
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Force, Status
+from detc.compiler.common import overwriting
 from detc.compiler.common.words import count
 from detc.runtime.errors import DetcError, UnreadablePicture
 from detc.runtime.model import contract
@@ -65,16 +66,21 @@ def run(
     ] = None,
     as_json: AsJson = False,
     iou: Annotated[float | None, typer.Option(help="For NMS, if it is `adjustable`.")] = None,
+    ca_file: Annotated[
+        Path | None, _path_option("FILE", "Trust this CA's certificate, for a stream.")
+    ] = None,
+    force: Force = False,
 ) -> None:
     """Detect objects in pictures and videos."""
-    from detc.runtime.jobs import folders
+    from detc.runtime.jobs.folders import Work
     from detc.runtime.jobs.session import Session
     from detc.runtime.model import stored
     from detc.runtime.pictures import inputs, streams
     from detc.runtime.runners.options import Options
 
-    wanted = _Files(draw, coco, annotations, csv, yolo)
     url = next(filter(streams.is_url, images), None)
+    wanted = _Files(draw, coco, annotations, csv, yolo, force, is_live=bool(url))
+    ray = ray and urls.revealed(ray)
     if url and (len(images) > 1 or ray is not None):
         raise DetcError("a stream never ends, so give its URL alone, and without `--ray`")
     names = {_LIVE: _LIVE} if url else _find(list(map(Path, images)), wanted, recursive=recursive)
@@ -84,18 +90,20 @@ def run(
         announce("Loading the model")
         threads = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
         session = Session(stored.read_model(model), backend, Options(threads))
-        way = session.metadata.fit if fit is FitChoice.auto else inputs.checked_fit(fit.value)
-        work = folders.Work(session, way, bool(coco), bool(draw), overlap, threshold, iou)
+        way = inputs.checked_fit(fit.value)
+        work = Work(session, way, bool(coco), bool(draw), overlap, threshold, iou, bool(yolo))
+        channels = session.metadata.input.channels
+        stream = streams.Stream(urls.revealed(url), channels, ca_file) if url else None
         sinks = wanted.open(stack, names, work.finder.session.metadata, recursive=recursive)
         show = stack.enter_context(results.json_list(terminal.write)) if as_json else None
-        stream = streams.Stream(url, session.metadata.input.channels) if url else None
         teller = _Teller(work, list(names), show, stream.name if stream else None)
-        if stream:  # Ctrl-C is how it ends, and the files are to be kept
-            stack.enter_context(suppress(KeyboardInterrupt))
+        if stream:  # a signal is how it ends
+            stack.enter_context(suppress(KeyboardInterrupt, signals.Terminated))
         for outcome in work.live(stream, _LIVE) if stream else _outcomes(work, list(names), ray):
-            teller.tell(outcome)
-            for save in () if outcome.error else sinks:
-                save(outcome)
+            with signals.postponed():
+                for save in () if outcome.error else sinks:
+                    save(outcome)
+                teller.tell(outcome)
             if terminal.unread.is_set() and not sinks:
                 break
     if stream:
@@ -103,12 +111,14 @@ def run(
         dropped = f"{stream.dropped:,} of {count(stream.received, 'frame')}"
         terminal.complain(f"note: dropped {dropped} to keep up, and reconnected {again}")
     noun = "file" if any(map(listing.is_video, names)) else "picture"
-    if not as_json:
+    if not as_json and (teller.read or not stream):
         wanted.say_what_was_written(count(len(teller.read), noun))
     terminal.point_to_a_faster_target(session.metadata.target, session.backend)
     if failed := len(teller.failed):
         terminal.complain(f"error: {failed} of {count(len(names), noun)} could not be read")
         raise typer.Exit(Status.BAD_INPUT)
+    if teller.has_hit_a_bound:
+        raise typer.Exit(Status.INCONCLUSIVE)
 
 
 def with_ray_address(arguments: list[str]) -> list[str]:
@@ -126,14 +136,18 @@ class _Files:
     annotations: Path | None
     csv: Path | None
     yolo: Path | None
+    force: bool
+    is_live: bool
 
     def require_writable(self, inputs: list[Path]) -> None:
         if self.annotations and not self.coco:
             raise DetcError("`--annotations` gives the ids for `--coco`: add that")
         if self.coco and self.csv and files.real(self.coco) == files.real(self.csv):
             raise DetcError(f"`--coco` and `--csv` both name {self.csv}")
-        for path in filter(None, (self.coco, self.csv)):
-            files.require_writable(path, [*inputs, self.annotations])
+        for path, kind in ((self.coco, overwriting.COCO_RESULTS), (self.csv, overwriting.TABLE)):
+            if path:
+                taken = [*inputs, self.annotations]
+                overwriting.require_free(path, kind, force=self.force, inputs=taken)
         for folder in filter(None, (self.draw, self.yolo)):
             files.require_writable(folder / "any file")
 
@@ -141,19 +155,20 @@ class _Files:
         self, stack: ExitStack, names: results.Names, model: Metadata, *, recursive: bool
     ) -> list[results.Sink]:
         sinks = []
+        writing: results.Writing = files.growing if self.is_live else files.replacing
         if self.draw:
-            sinks.append(results.drawings(self.draw, names))
+            sinks.append(folders.drawings(self.draw, names, force=self.force, is_live=self.is_live))
         if self.coco:
-            sinks.append(results.coco_file(self.coco, *self._ids(names, model, recursive)))
+            sinks.append(results.coco_file(self.coco, writing, *self._ids(names, model, recursive)))
         if self.csv:
             shown = (
                 names
                 if recursive and len(set(names.values())) == len(names)
                 else {p: p for p in names}
             )
-            sinks.append(results.csv_file(self.csv, shown, model))
+            sinks.append(results.csv_file(self.csv, writing, shown, model))
         if self.yolo:
-            sinks.append(results.yolo_folder(self.yolo, names, model))
+            sinks.append(folders.yolo_labels(self.yolo, names, model, force=self.force))
         return list(map(stack.enter_context, sinks))
 
     def say_what_was_written(self, read: str) -> None:
@@ -207,9 +222,11 @@ class _Teller:
         self._said: set[object] = set()
         self.read: set[Path] = set()
         self.failed: set[Path] = set()
+        self.has_hit_a_bound = False
 
     def tell(self, outcome: Outcome) -> None:
         (self.failed if outcome.error else self.read).add(outcome.path)
+        self.has_hit_a_bound |= bool(outcome.limits_hit)
         if outcome.seconds is None or outcome.frame is None:
             announce("Detecting in picture", self._numbers[outcome.path], len(self._numbers))
         else:
@@ -225,10 +242,13 @@ class _Teller:
             terminal.say(*_table(outcome, name))
 
     def _remarks(self, outcome: Outcome, name: str) -> Iterator[str]:
-        frame = self._work.session.metadata.input
+        from detc.runtime.pictures.inputs import fit_for
+
+        frame = (about := self._work.session.metadata).input
         if outcome.fitted:
             size = f"{frame.height}x{frame.width}"
-            yield f"note: fitting pictures to the model's {size} with `{self._work.fit}`"
+            how = "tile" if outcome.is_tiled else fit_for(about, self._work.fit)
+            yield f"note: fitting pictures to the model's {size} with `{how}`"
         if outcome.shrunk_by > _MUCH_SHRUNK:
             yield "note: small objects may be lost in so much shrinking: `--fit tile` keeps them"
         yield from (f"warning: {name}: {warning}" for warning in outcome.warnings)

@@ -1,17 +1,19 @@
 """All that the commands print. Results go to standard output, and the rest to standard error."""
 
+import errno
 import json
 import os
 import re
 import sys
 import threading
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
 import typer
 
-from detc.runtime.errors import on_one_line
+from detc.runtime.errors import DetcError, first_line, on_one_line
 
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
 Overrides = Annotated[
@@ -19,6 +21,9 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: postprocess.nms.iou=0.6"),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Also replace files that may hold someone's work.")
+]
 Backend = Annotated[
     str | None,
     typer.Option(help="onnxruntime (the default), cuda, openvino, tensorrt or tensorrt_rtx."),
@@ -29,6 +34,7 @@ unread = threading.Event()
 
 # Controls, bidirectional overrides and the stand-ins for a file name's undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_READER_HAS_LEFT = (errno.EPIPE, errno.EIO)  # a pipe's, and a terminal's
 
 
 class Status(IntEnum):
@@ -51,7 +57,8 @@ def say(*lines: object) -> None:
 
 
 def complain(*lines: object) -> None:
-    _print(sys.stderr, _shown(lines))
+    with suppress(OSError):  # there is nowhere left to say so
+        _print(sys.stderr, _shown(lines))
 
 
 def _shown(lines: tuple[object, ...]) -> str:
@@ -60,18 +67,21 @@ def _shown(lines: tuple[object, ...]) -> str:
 
 
 def write(text: str) -> None:
-    if not _print(sys.stdout, text):
+    try:
+        _print(sys.stdout, text)
+    except OSError as error:
+        if error.errno not in _READER_HAS_LEFT:
+            raise DetcError(f"cannot write the standard output: {first_line(error)}") from error
         unread.set()
 
 
-def _print(stream: TextIO, text: str) -> bool:
-    """False if its reader has left. What follows then goes nowhere."""
+def _print(stream: TextIO, text: str) -> None:
+    """After a failure, all that follows goes nowhere."""
     try:
         print(text, end="", file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        return False
-    return True
+        raise
 
 
 def open_closed_streams() -> None:

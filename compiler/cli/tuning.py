@@ -9,9 +9,8 @@ import typer
 from detc.compiler.cli import terminal
 from detc.compiler.cli.compiling import Labels, Reference, start_job
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import SpecPath, Status
-from detc.runtime.errors import DetcError
-from detc.runtime.system import files
+from detc.compiler.cli.terminal import Force, SpecPath, Status
+from detc.compiler.common import overwriting
 
 
 class PrecisionChoice(str, Enum):
@@ -37,19 +36,24 @@ def tune(
         list[PrecisionChoice] | None,
         typer.Option(help="Try only this beside fp32. It may be given several times."),
     ] = None,
+    tighten_bounds: Annotated[
+        bool,
+        typer.Option(
+            "--tighten-bounds", help="Also lower NMS's bounds. A more crowded picture may hit them."
+        ),
+    ] = False,
+    force: Force = False,
 ) -> None:
-    """Find the fastest precision and bounds that still verify, and write them as a small spec."""
+    """Find the fastest precision that still verifies, and write it as a small spec."""
     from detc.compiler.driver.evidence import Evidence, gather
     from detc.compiler.tuning import tuner
 
     job, output = start_job(spec, None, reference), output or Path(f"{spec.stem}-tuned.det")
-    if output.exists():
-        raise DetcError(f"{output} exists already: remove it, or choose another name with `-o`")
-    files.require_writable(output)
+    overwriting.require_free(output, overwriting.EDITABLE, force=force, inputs=job.files())
     dataset = gather(job.spec, Evidence(images, annotations))
     precisions = [choice.value for choice in precision or []]
     with showing_progress():
-        tuned = tuner.tune(job, spec, dataset, output, minutes, precisions)
+        tuned = tuner.tune(job, spec, dataset, output, minutes, precisions, tighten_bounds)
     terminal.say(tuned)
     if (best := tuned.search.best) is None:
         terminal.say("Nothing passed on the pictures that were held back, or written.")

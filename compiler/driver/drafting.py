@@ -25,7 +25,7 @@ from detc.compiler.verification.data.dataset import Dataset
 from detc.compiler.verification.evaluation.pipeline import predicted
 from detc.grammar.source import Source
 from detc.runtime.errors import DetcError
-from detc.runtime.pictures.loading import Pixels, size_of
+from detc.runtime.pictures.loading import Pixels, is_deep, size_of
 from detc.runtime.results.boxes import Upright
 from detc.runtime.system.listing import find_pictures
 
@@ -68,6 +68,7 @@ def with_pictures(request: DraftRequest, folder: Path, warn: Callable[[str], Non
         size_is_known=True,
         largest=largest if len(counts) > 1 else None,
         pictures=list(sizes),
+        is_deep=is_deep(next(iter(sizes))),
     )
 
 
@@ -92,12 +93,12 @@ def _text(found: Draft) -> str:
 
 
 def _compiled(found: Draft, output: Path) -> tuple[Draft, Compiled]:
-    from detc.compiler.driver.pipeline import compile_translation
+    from detc.compiler.driver.pipeline import compile_and_try
 
     spec = parse_spec(Source(str(output), _text(found), output.parent), rules=all_rules)
     try:
         with quiet():
-            return found, compile_translation(frontend_for(spec).translate(spec, None))
+            return found, compile_and_try(frontend_for(spec).translate(spec, None))
     except TargetError as error:
         if spec.settings.export.target != "portable":
             raise

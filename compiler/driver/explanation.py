@@ -9,10 +9,10 @@ from typing import Any
 import onnx_ir as ir
 
 from detc.compiler.common.formulas import Formula
+from detc.compiler.common.node_names import step_of
 from detc.compiler.driver import pipeline
 from detc.compiler.driver.provenance import with_metadata
 from detc.compiler.frontends.interface import Translation
-from detc.compiler.graph.marks import step_of
 from detc.compiler.graph.nodes import shape_of
 from detc.compiler.passes.manager import passes_for
 from detc.compiler.program.listing import ListedStep, listing
@@ -67,7 +67,7 @@ def explain(translation: Translation, graph_file: Path | None = None) -> Explana
     program = translation.program
     model = pipeline.lower_to_calls(program)
     if graph_file is not None:
-        with_metadata(model, _in_fp32(translation)).save(graph_file)
+        with_metadata(model, _in_fp32(translation)).save(graph_file, force=True)
     goal = pipeline.calibrated_goal(program)
     pipeline.make_legal(model, program, goal)
     passes = [name.value for name in passes_for(goal)]

@@ -73,12 +73,16 @@ class Job:
 
     def compile(self) -> Compiled:
         translation = self.translation  # first, since it checks that torch can be imported
-        from detc.compiler.driver.pipeline import compile_translation
+        from detc.compiler.driver.pipeline import compile_and_try
 
-        return compile_translation(translation)
+        return compile_and_try(translation)
 
     def verify(
-        self, compiled: Compiled | PathLike | None, dataset: Dataset, backend: str | None
+        self,
+        compiled: Compiled | PathLike | None,
+        dataset: Dataset,
+        backend: str | None,
+        name: str = "a fresh compile",
     ) -> Report:
         translation = self.translation  # first, since it checks that torch can be imported
         from detc.compiler.driver.pipeline import compile_translation
@@ -88,7 +92,7 @@ class Job:
 
         compiled = self.compile() if compiled is None else compiled
         if isinstance(compiled, Compiled):
-            model, name = from_proto(compiled.proto), "a fresh compile"
+            model = from_proto(compiled.proto)
         else:
             model, name = read_model(compiled), Path(compiled).name
         digest = model.metadata.weights_sha256[:_DIGITS_SHOWN]

@@ -1,22 +1,41 @@
 """The checks that every graph passes before anything is written."""
 
+import importlib.util
 from collections.abc import Iterator
 
 import onnx_ir as ir
 
 from detc.compiler.common.errors import TargetError
+from detc.compiler.common.node_names import step_of
 from detc.compiler.common.places import Places
-from detc.compiler.graph.marks import step_of
+from detc.compiler.driver.compiled import Compiled
 from detc.compiler.passes.definition import Goal
+from detc.compiler.program import Program
 from detc.compiler.program.limits import MAX_FILE_BYTES
 from detc.compiler.targets import rules
 from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
 from detc.grammar.diagnostics import Diagnostic
+from detc.runtime.jobs import trial
+from detc.runtime.system.progress import announce
+
+_ON_THIS_CPU = {"portable": "onnxruntime", "onnxruntime": "onnxruntime", "openvino": "openvino"}
 
 
 def require_legal(model: ir.Model, goal: Goal, at: Places) -> None:
     if problems := list(_problems(model, goal, at)):
         raise TargetError(*problems)
+
+
+def require_runnable(compiled: Compiled, program: Program) -> None:
+    """No rule knows every fault of a runtime, so one that is here gets to try the file."""
+    backend = _ON_THIS_CPU.get(program.export.target)
+    if backend is None or importlib.util.find_spec(backend) is None:
+        return
+    announce(f"Trying the model on {backend}")
+    if failure := trial.failure_of(compiled.proto.SerializeToString(), backend):
+        hint = "try another `target` or `precision`, and please report this to detc's maintainers"
+        message = f"the compiled model does not run on {backend}: {failure}"
+        raise TargetError(program.at("export.target").problem(message, hint))
 
 
 def _problems(model: ir.Model, goal: Goal, at: Places) -> Iterator[Diagnostic]:

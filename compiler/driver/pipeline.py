@@ -11,7 +11,7 @@ from detc.compiler.common.errors import SpecError, TargetError
 from detc.compiler.common.opset import OPSET
 from detc.compiler.common.quiet import quiet
 from detc.compiler.driver.compiled import Compiled
-from detc.compiler.driver.legality import require_legal
+from detc.compiler.driver.legality import require_legal, require_runnable
 from detc.compiler.driver.provenance import with_metadata
 from detc.compiler.frontends.interface import Translation
 from detc.compiler.graph.errors import BadNode, BuildError, NotInOpset, PastLimit
@@ -25,12 +25,18 @@ from detc.compiler.program import Export, Program
 from detc.compiler.targets.catalog import release
 from detc.grammar.diagnostics import closest
 from detc.runtime.errors import DetcError
-from detc.runtime.pictures.inputs import Tensors, fit_picture, pack
+from detc.runtime.pictures.inputs import Fitted, fit_picture, pack
 from detc.runtime.pictures.loading import load_picture
 from detc.runtime.system.progress import announce
 
 # With no Loop, every layer's tensors are in the main graph, where they can be made outputs.
 _FOR_CALIBRATION = Export("onnxruntime", opset=OPSET, forbid=("Loop",))
+
+
+def compile_and_try(translation: Translation) -> Compiled:
+    compiled = compile_translation(translation)
+    require_runnable(compiled, translation.program)
+    return compiled
 
 
 def compile_translation(translation: Translation) -> Compiled:
@@ -80,29 +86,31 @@ def _observe(program: Program) -> dict[str, list[Observed]]:
         keep_float=program.export.keep_float,
         quantizes_early_layers=program.export.quantizes_early_layers,
     )
-    single = replace(program.for_one_picture(), export=same_layers)
-    batches = _calibration_batches(program.for_one_picture())
-    first = next(batches)  # a bad picture is found before the long work
+    whole = replace(program, export=same_layers)
+    pictures = _calibration_pictures(program)
+    first = next(pictures)  # a bad picture is found before the long work
+    try:
+        model = lower_to_calls(smallest := whole.for_one_picture())
+    except TargetError:  # its network takes only its own batch, which each picture then fills
+        model = lower_to_calls(smallest := whole)
+    batches = (
+        pack([picture], smallest.input, program.controls)
+        for picture in itertools.chain([first], pictures)
+    )
     try:
         with _building(program):
-            return calibrate(
-                lower_to_calls(single), _goal(single.export), itertools.chain([first], batches)
-            )
+            return calibrate(model, _goal(same_layers), batches)
     except NotFinite:
         message = "NaN or infinity arose on these pictures"
         raise program.at("export.calibration").error(message, "check them in fp32") from None
 
 
-def _calibration_batches(program: Program) -> Iterator[Tensors]:
+def _calibration_pictures(program: Program) -> Iterator[Fitted]:
     paths, frame = program.export.calibration, program.input
     try:
         for number, path in enumerate(paths, 1):
             announce("Calibrating on picture", number, len(paths))
-            yield pack(
-                [fit_picture(load_picture(path, frame.channels), frame, program.fit)],
-                frame,
-                program.controls,
-            )
+            yield fit_picture(load_picture(path, frame.channels), frame, program.fit)
     except DetcError as error:
         hint = "give a folder of readable pictures"
         raise program.at("export.calibration").error(str(error), hint) from None

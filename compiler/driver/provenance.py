@@ -4,20 +4,20 @@ from importlib.metadata import version
 
 import onnx_ir as ir
 
+from detc.compiler.common.node_names import step_of
 from detc.compiler.driver.compiled import Compiled
 from detc.compiler.frontends.interface import Translation
-from detc.compiler.graph.marks import step_of
 from detc.compiler.graph.nodes import PRODUCTS
 from detc.compiler.program import Program, kinds
 from detc.compiler.program.outputs import Outputs
 from detc.compiler.program.postprocess import SoftmaxScores, Threshold
-from detc.compiler.program.preprocess import Crop
+from detc.compiler.program.preprocess import Crop, Resize
 from detc.compiler.spec.portable import portable
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.writing import write_spec
 from detc.compiler.targets.catalog import release
 from detc.runtime.model import metadata
-from detc.runtime.model.contract import is_background
+from detc.runtime.model.contract import KEYPOINTS, is_background
 from detc.runtime.model.metadata import Metadata, TensorFormat
 
 _ON_TENSOR_CORES = PRODUCTS | {"Einsum", "GRU", "LSTM", "RNN"}
@@ -34,6 +34,7 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
     program, settings = translation.program, translation.spec.settings
     target, crop = release(program.export.target, program.export.version), program.find(Crop)
     tools = ("detc", *translation.libraries, "onnx", "onnxscript")
+    has_keypoints = any(output.name == KEYPOINTS for output in graph.outputs)
     return Metadata(
         spec=write_spec(
             portable(settings, program.class_names), head_order=translation.spec.head_steps
@@ -58,6 +59,9 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         controls=program.controls,
         allows_tf32=not any(map(_is_rounded_by_tf32, graph.all_nodes())),
         traits=translation.all_traits(),
+        has_keypoint_scores=has_keypoints and settings.head.keypoints.values != 2,
+        fits_within=(fit[0], fit[1]) if (fit := settings.preprocess.resize.fit) else None,
+        rounds_to_bytes=program.input.dtype == "uint8" or program.the(Resize).filter != "linear",
     )
 
 

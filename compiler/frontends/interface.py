@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from detc.compiler.spec.portable import digest_of_arguments
 from detc.compiler.spec.rules import Constraint
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
@@ -64,12 +65,13 @@ class Translation:
         return replace(self, program=self.program.with_networks_of(other.program))
 
     def all_traits(self) -> dict[str, str]:
+        traits = self.traits | digest_of_arguments(self.spec.settings)
         if not (pictures := self.program.export.calibration):
-            return self.traits
+            return traits
         digest = hashlib.sha256()
         for picture in pictures:
             digest.update(files.read(picture))
-        return self.traits | {"calibration pictures": digest.hexdigest()}
+        return traits | {"calibration pictures": digest.hexdigest()}
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class DraftRequest:
     classes: Path | None = None
     size_is_known: bool = False
     pictures: Sequence[Path] = ()
+    is_deep: bool = False
+    """Whether those pictures have more than 8 bits."""
     answers: Answers | None = None
     weights: Path | None = None
     """In place of a transformers model's own."""

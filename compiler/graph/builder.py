@@ -12,6 +12,7 @@ import onnx_ir as ir
 from onnxscript import GraphBuilder
 
 from detc.compiler.common.maxima import MAX_ELEMENTS
+from detc.compiler.common.node_names import node_name
 from detc.compiler.common.opset import OPSET
 from detc.compiler.graph import marks
 from detc.compiler.graph.errors import BadNode, PastLimit
@@ -137,7 +138,7 @@ class Ops:
         return Value(self, body.inputs[-1])
 
     def _name(self, what: str) -> str:
-        return marks.node_name(self.cursor.step, what, next(self.numbers))
+        return node_name(self.cursor.step, what, next(self.numbers))
 
     def _operands(self, op_type: str, inputs: Sequence[Any]) -> list[Value | None]:
         """A literal takes the type of the Value that the op's schema ties it to."""

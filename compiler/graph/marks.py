@@ -1,4 +1,4 @@
-"""What nodes and functions tell the passes: the step that each came from, and what it is for."""
+"""What nodes and functions tell the passes: what each is for."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -56,16 +56,6 @@ def copy_marks(source: ir.Node, copy: ir.Node | None) -> None:
 def clear(node: ir.Node) -> None:
     for key in (_ROLE, _LAYER, _SPARED):
         node.metadata_props.pop(key, None)
-
-
-def node_name(step: str, op_type: str, number: int) -> str:
-    return f"{step}/{op_type}_{number}"
-
-
-def step_of(node_name: str | None) -> str | None:
-    """None for a name that detc did not give."""
-    step, slash, _ = (node_name or "").partition("/")
-    return step if slash else None
 
 
 class NetworkKind(str, Enum):

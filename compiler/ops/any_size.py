@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detc.compiler.common.maxima import MAX_SIDE_OF_ANY_SIZE
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.graph.errors import PastLimit
 from detc.compiler.ops import filters, two_taps
 from detc.compiler.ops.filters import turned, turned_back
 from detc.compiler.ops.select import take
 
-_EXACT, _LONGEST = 1 << 24, 8192
+_EXACT = 1 << 24
 _Unit = Callable[[Value], "Value | float"]
 """From a picture's largest weight to the unit that its weights are rounded to, both in 2^-22."""
 
@@ -32,7 +33,7 @@ class Axis:
 
     def require_exact(self, op: Ops) -> None:
         longest = max(self.most_old, self.most_new)
-        if (2 * self.most_new + 4) * (longest + 2) >= _EXACT or longest > _LONGEST:
+        if (2 * self.most_new + 4) * (longest + 2) >= _EXACT or longest > MAX_SIDE_OF_ANY_SIZE:
             reason = (
                 f"this filter is not exact from up to {self.most_old} pixels to {self.most_new}"
             )

@@ -17,7 +17,7 @@ from detc.runtime.model.stored import StoredModel, parse_onnx
 _PARSER, _MOST_OBJECTS = "NvDsInferParseYoloV5CustomBatchedNMSTLT", 201
 _LIBRARY = "/opt/nvidia/deepstream/deepstream/lib/libnvds_infercustomparser.so"
 _COLORS, _GREY = {"rgb": 0, "bgr": 1}, 2
-_FP32 = 0
+_FP32, _BILINEAR = 0, 1
 # nvinfer chooses this name itself, from the file's, the batch, the card and the mode.
 _ENGINE = "model.onnx_b1_gpu0_fp32.engine"
 _DETECTOR, _NO_CLUSTERING = 0, 4
@@ -31,6 +31,8 @@ def bundle(model: StoredModel) -> Bundle:
     notes = [
         "DeepStream's parser takes four outputs, so this copy of the model has no `limits_hit`"
     ]
+    if not about.allows_tf32:
+        notes.append("nvinfer lets the card round to TF32: set NVIDIA_TF32_OVERRIDE=0 to stop that")
     if rows > _MOST_OBJECTS:
         notes.append(f"that parser keeps only the best {_MOST_OBJECTS} of up to {rows} detections")
     files = {
@@ -85,6 +87,7 @@ def _config(about: Metadata, rows: int) -> str:
             / 255,  # the graph does the rest of the normalising
             "maintain-aspect-ratio": int(about.fit == "letterbox"),
             "symmetric-padding": 0,
+            "scaling-filter": _BILINEAR,  # or else it takes the nearest pixel
             "cluster-mode": _NO_CLUSTERING,
             "parse-bbox-func-name": _PARSER,
             "custom-lib-path": _LIBRARY,

@@ -25,6 +25,11 @@ def bundle(model: StoredModel, name: str, *, batching: bool = False) -> Bundle:
             "Triton loads TensorRT's engines, not TensorRT-RTX's: package the ONNX file, or build "
             "with `--backend tensorrt`"
         )
+    if model.metadata.precision == "bf16" and not model.library:
+        raise DetcError(
+            "Triton runs an ONNX file on ONNX Runtime, which has no bf16 convolutions: compile it "
+            "in fp16, or package an engine from `detc build --backend tensorrt`"
+        )
     name = re.sub(r"[^A-Za-z0-9_.-]+", "_", name).strip("._") or "model"  # it is part of a URL
     files = {
         f"{name}/config.pbtxt": _text(_config(model, name)),

@@ -46,7 +46,8 @@ class Sampler:
         """The same tensor, with only the picked places along `axis`. Axis 0 is the batch."""
         if (key := (value.inner, axis, picks)) not in self._done:
             node, found = value.inner.producer(), None
-            if node is not None and node not in self._needed:
+            # A single place saves no work, and a Reshape's other axes of 1 would pass for it.
+            if node is not None and node not in self._needed and value.shape[axis] > 1:
                 with self._op.marked(role_of(node)):
                     found = self._through(node, value, axis, picks)
             self._done[key] = self._read(value, axis, picks) if found is None else found

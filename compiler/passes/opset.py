@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from detc.compiler.common.node_names import step_of
 from detc.compiler.common.opset import OPSET
-from detc.compiler.graph import Ops, marks
+from detc.compiler.graph import Ops
 from detc.compiler.graph.errors import NotInOpset
 from detc.compiler.graph.nodes import array_of, attributes_of, shape_of
 from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
@@ -40,7 +41,7 @@ def _convert(rewriter: Rewriter, goal: Goal) -> None:
 
 
 def _too_old(node: ir.Node, what: str) -> NotInOpset:
-    step, hint = marks.step_of(node.name) or "", "raise `opset`, on a target that can"
+    step, hint = step_of(node.name) or "", "raise `opset`, on a target that can"
     return NotInOpset(step, f"{what} needs opset {OPSET} or later", hint)
 
 

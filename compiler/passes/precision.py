@@ -1,6 +1,6 @@
 """Puts the learned layers into fp16 or bf16. Boxes, scores and statistics stay in fp32."""
 
-from functools import cache, partial
+from functools import cache
 
 import onnx
 import onnx_ir as ir
@@ -10,7 +10,7 @@ from detc.compiler.graph import BFLOAT16, FLOAT, FLOAT16, Ops, Value
 from detc.compiler.graph.marks import Role, copy_marks, is_spared, role_of
 from detc.compiler.graph.nodes import PRODUCTS, attributes_of, bodies_of, shape_of
 from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
-from detc.compiler.passes.definition import Definition, Goal, no_node
+from detc.compiler.passes.definition import Condition, Definition, Goal, Offenders, no_node
 from detc.compiler.passes.folding import FOLDED
 from detc.compiler.passes.rewriter import Rewriter, operands_of
 
@@ -30,34 +30,38 @@ def _float_inputs(node: ir.Node) -> list[ir.Value]:
     return [value for value in data if value is not None and value.dtype in (FLOAT, *_NARROW)]
 
 
+def _takes_bf16(op_type: str, goal: Goal) -> bool:
+    return _has_bf16_in_onnx(op_type) and op_type not in goal.target.choices.lacks_in_bf16
+
+
 @cache
-def _takes_bf16(op_type: str) -> bool:
+def _has_bf16_in_onnx(op_type: str) -> bool:
     schema = onnx.defs.get_schema(op_type, BF16_OPSET)
     return any("tensor(bfloat16)" in own.allowed_type_strs for own in schema.type_constraints)
 
 
-def _type_for(node: ir.Node, narrow: ir.DataType) -> ir.DataType:
+def _type_for(node: ir.Node, narrow: ir.DataType, goal: Goal) -> ir.DataType:
     """Products are narrow and statistics fp32. Any other layer follows its widest live input."""
     computed = [value for value in _float_inputs(node) if value.const_value is None]
     if role_of(node) not in _MAY_NARROW or not computed or node.op_type in _STATISTICS:
         return FLOAT
     if node.op_type == "GridSample":  # 16 bits cannot tell far positions apart, even constant ones
         return FLOAT
-    if is_spared(node) or (narrow == BFLOAT16 and not _takes_bf16(node.op_type)):
+    if is_spared(node) or (narrow == BFLOAT16 and not _takes_bf16(node.op_type, goal)):
         return FLOAT
     if node.op_type in PRODUCTS:
         return narrow
     return FLOAT if any(value.dtype == FLOAT for value in computed) else narrow
 
 
-def _is_mistyped(node: ir.Node, narrow: ir.DataType) -> bool:
-    wanted = _type_for(node, narrow)
+def _is_mistyped(node: ir.Node, narrow: ir.DataType, goal: Goal) -> bool:
+    wanted = _type_for(node, narrow, goal)
     return node.op_type != "Cast" and any(value.dtype != wanted for value in _float_inputs(node))
 
 
 class _Retyping:
-    def __init__(self, narrow: ir.DataType) -> None:
-        self._narrow = narrow
+    def __init__(self, narrow: ir.DataType, goal: Goal) -> None:
+        self._narrow, self._goal = narrow, goal
         self._casts: dict[tuple[ir.Value, object], Value] = {}
         self._done: set[ir.Node | None] = set()
 
@@ -65,8 +69,8 @@ class _Retyping:
         if bodies_of(node):
             _retype_results(node)
             return None
-        wanted, floats = _type_for(node, self._narrow), _float_inputs(node)
-        unchanged = wanted == FLOAT and not _is_mistyped(node, self._narrow)
+        wanted, floats = _type_for(node, self._narrow, self._goal), _float_inputs(node)
+        unchanged = wanted == FLOAT and not _is_mistyped(node, self._narrow, self._goal)
         if unchanged or node.op_type == "Cast" or node in self._done:
             return None
         operands = [
@@ -107,14 +111,16 @@ def _is_narrow_outside_the_layers(node: ir.Node) -> bool:
 
 def _narrowing(precision: str, narrow: ir.DataType) -> Definition:
     def run(rewriter: Rewriter, goal: Goal) -> None:
-        rewriter.rewrite(_Retyping(narrow))
+        rewriter.rewrite(_Retyping(narrow, goal))
 
-    is_mistyped = partial(_is_mistyped, narrow=narrow)
+    def mistyped(model: ir.Model, goal: Goal) -> Offenders:
+        return (node for node in model.graph.all_nodes() if _is_mistyped(node, narrow, goal))
+
     return Definition(
         run,
         requires=(INLINED, AS_WRITTEN, FOLDED),
         ensures=(
-            no_node("each layer reads the type that it computes in", is_mistyped),
+            Condition("each layer reads the type that it computes in", mistyped),
             no_node("boxes, scores and pixels stay in fp32", _is_narrow_outside_the_layers),
         ),
         precision=precision,

@@ -8,6 +8,7 @@ from onnx_ir.passes import common
 from onnxscript import GraphBuilder
 
 from detc.compiler.common import taps
+from detc.compiler.common.node_names import step_of
 from detc.compiler.graph import Ops, Value, marks
 from detc.compiler.graph.nodes import bodies_of
 from detc.compiler.targets.target import Choices
@@ -50,7 +51,7 @@ class Rewriter:
         for node in graph:
             for body in bodies_of(node):
                 self._rewrite(body, rule)
-            step, role = marks.step_of(node.name) or "", marks.role_of(node)
+            step, role = step_of(node.name) or "", marks.role_of(node)
             last = graph[-1]
             with self.op.moved(builder=builder, step=step, role=role):
                 results = rule(self.op, node)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import yaml
 
+from detc.compiler.spec.class_tables import read_table
 from detc.compiler.spec.text import read_text
 from detc.runtime.errors import DetcError, first_line
 
 _QUOTED = re.compile("[\"'\u201c\u201e\u2018](.+)[\"'\u201d\u201c\u2019],?")
 _NUMBERED = re.compile(r"([0-9]{1,6})(?:\s*[:=,;)\t]\s*|\.\s+|( +))(\S.*)")
 _IN_A_NUMBER = re.compile("[0-9]+,[0-9]")
-_HEADER = re.compile(r"\w*(id|index|label)\s*[,;\t]\s*\w*name", re.IGNORECASE)
+_COMMENT = re.compile(r"(#|//)\s*[^\W\d]")
 _LABEL_MAP = re.compile(r"^item\s*:?\s*\{", re.MULTILINE)
 _STRUCTURED = re.compile(r"""\A\s*(\{|\[(\s*["'{]|\s*$|[^\]\n]*,))|^names\s*:""", re.MULTILINE)
 _LISTS = ("names", "id2label", "categories", "classes", "labels")
@@ -29,7 +30,10 @@ def read_class_names(path: Path) -> list[str]:
     is_structured = path.suffix.lower() in (".yaml", ".yml", ".json") or _STRUCTURED.search(text)
     if is_structured and not isinstance(tree := _parsed(path, text), str):
         return _from_a_tree(path, tree)
-    return _from_lines(path, [line.strip() for line in text.rstrip().split("\n")])
+    lines = _checked(path, [line.strip(" \r") for line in text.rstrip("\r\n ").split("\n")])
+    if (table := read_table(path, lines)) is not None:
+        return _in_order(path, table)
+    return _from_lines(path, [line.strip() for line in lines])
 
 
 def _parsed(path: Path, text: str) -> object:
@@ -76,15 +80,24 @@ def _in_order(path: Path, pairs: Iterable[tuple[object, object]]) -> list[str]:
     return [name for _, name in numbered]
 
 
+def _checked(path: Path, lines: list[str]) -> list[str]:
+    """To skip a line or to keep it would shift every later label, if that were the wrong guess."""
+    while len(lines) > 1 and re.fullmatch(r"\s*|[,;]{2,}", lines[-1]):  # a sheet's unused rows
+        lines = lines[:-1]
+    may_be_comments = not all(map(_COMMENT.match, lines))
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            raise DetcError(f"line {number} of {path} is empty: each line must name one class")
+        if may_be_comments and _COMMENT.match(line):
+            raise DetcError(f"line {number} of {path} looks like a comment: remove it")
+    return lines
+
+
 def _from_lines(path: Path, lines: list[str]) -> list[str]:
-    if "" in lines:
-        line = lines.index("") + 1
-        raise DetcError(f"line {line} of {path} is empty: each line must name one class")
     if all(line.startswith("- ") for line in lines):
         return _unquoted([line[2:].strip() for line in lines])
-    rows = lines[1:] if _HEADER.fullmatch(lines[0]) else lines
-    numbered = [match for line in rows if (match := _NUMBERED.fullmatch(line))]
-    if len(numbered) == len(rows) > 1 and not _are_quantities(numbered):
+    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    if len(numbered) == len(lines) > 1 and not _are_quantities(numbered):
         labels, names = [match[1] for match in numbered], [match[3] for match in numbered]
         return _in_order(path, zip(labels, _unquoted(names), strict=True))
     return _unquoted(lines)

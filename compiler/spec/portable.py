@@ -1,5 +1,7 @@
 """A resolved spec as a compiled model stores it."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -13,6 +15,7 @@ def portable(settings: Settings, class_names: Sequence[str]) -> Settings:
     model = settings.model.model_copy(
         update={
             "classes": len(names) if numbered else names,
+            "arguments": None,
             "weights": _name(settings.model.weights),
             "factory": _name(settings.model.factory),
             "onnx": _name(settings.model.onnx),
@@ -25,6 +28,14 @@ def portable(settings: Settings, class_names: Sequence[str]) -> Settings:
     if function := settings.head.function:
         blocks["head"] = settings.head.model_copy(update={"function": _name(function)})
     return settings.model_copy(update=blocks)
+
+
+def digest_of_arguments(settings: Settings) -> dict[str, str]:
+    """As a trait. A factory's arguments may hold tokens and paths."""
+    if settings.model.factory is None:
+        return {}
+    text = json.dumps(settings.model.arguments or {}, sort_keys=True)
+    return {"`arguments`": hashlib.sha256(text.encode()).hexdigest()}
 
 
 def _name(path: str | None) -> str | None:

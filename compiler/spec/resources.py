@@ -9,6 +9,7 @@ from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import respelt
 from detc.runtime.errors import DetcError, first_line
 
+_OUR_HEADS = "detc.specs.heads"
 _SAVED_BY_TRANSFORMERS = ("*config.json", "*.safetensors*", "*.bin*")
 
 
@@ -95,6 +96,17 @@ def _function(spec: Spec, key: str, written: str | None) -> Function | None:
         return None
     where, _, name = written.rpartition(":")
     return Function(spec.path(key, where) if where.endswith(".py") else where, name)
+
+
+def key_that_runs_code(spec: Spec) -> str | None:
+    """The first by which loading the model would run Python that is not detc's own."""
+    read, model = head_function(spec), spec.settings.model
+    runs_code = {
+        "model.factory": bool(model.factory),
+        "model.trust_pickle": bool(model.trust_pickle),
+        "head.function": bool(read and read.where != _OUR_HEADS),
+    }
+    return next((key for key, does in runs_code.items() if does), None)
 
 
 def onnx_file(spec: Spec) -> Path | None:

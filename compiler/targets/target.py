@@ -30,6 +30,8 @@ class Choices:
     """Whether picking single values along the last axis is far faster than a transpose."""
     avoids: tuple[str, ...] = ()
     """Ops that the target takes, but that are better written in terms of others."""
+    lacks_in_bf16: tuple[str, ...] = ()
+    """Ops that ONNX has in bf16, and the target has not."""
     transposes_for_softmax: bool = False
     """Whether a Softmax along an inner axis, as a YOLO has, is far slower than its formula."""
     max_top_k: int | None = None

@@ -103,7 +103,9 @@ RULES_RTX: tuple[Rule, ...] = (
 )
 
 _NARROW = Choices(avoids=AVOIDED, max_top_k=MAX_TOP_K)
-_WIDE = Choices(avoids=AVOIDED, max_top_k=MAX_TOP_K, index_type="INT64")
+# Each op of a layer was built by itself, with TensorRT-RTX 1.7.
+_NOT_IN_BF16 = ("ConvTranspose", "HardSwish", "Mish")
+_WIDE = Choices(avoids=AVOIDED, lacks_in_bf16=_NOT_IN_BF16, max_top_k=MAX_TOP_K, index_type="INT64")
 
 TENSORRT = Target(
     (

@@ -32,10 +32,11 @@ class Search:
         calibration: Values,
         until: float,
         precisions: Sequence[str],
+        tightens_bounds: bool,
     ) -> None:
         """`until` is a time of `time.monotonic`. No `precisions` means those of the target."""
         self._lab, self._judging, self._calibration, self._until = lab, judging, calibration, until
-        self._asked_for = precisions
+        self._asked_for, self._tightens_bounds = precisions, tightens_bounds
         self.trials: list[Trial] = []
         self.refusals: list[str] = []
         self.best: Trial | None = None
@@ -50,7 +51,7 @@ class Search:
             verdict = str(plain.report).splitlines()[0]
             raise DetcError(f"the spec must verify in fp32 before it is tuned, and it is {verdict}")
         yield from self._if_better(plain)
-        bounds = _tighter_bounds(plain)
+        bounds = _tighter_bounds(plain) if self._tightens_bounds else {}
         yield from self._bounded(plain, bounds)
         for precision in self._precisions():
             # It changes many detections, and is not always faster than fp16.

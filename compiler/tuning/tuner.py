@@ -109,7 +109,13 @@ def _how_it_was_judged(shares: Shares) -> str:
 
 
 def tune(
-    job: Job, spec: Path, dataset: Dataset, output: Path, minutes: float, precisions: Sequence[str]
+    job: Job,
+    spec: Path,
+    dataset: Dataset,
+    output: Path,
+    minutes: float,
+    precisions: Sequence[str],
+    tightens_bounds: bool = False,
 ) -> Tuned:
     until, own = time.monotonic() + 60 * minutes, resources.calibration(job.spec)
     pictures = [Path(str(picture)) for picture in dataset.pictures]
@@ -124,7 +130,7 @@ def tune(
         for number, path in enumerate(shares.calibration):
             shutil.copyfile(path, copies / f"{number:02}{path.suffix}")
         calibration = {_CALIBRATION: str(copies)} if shares.calibration else {}
-        search = Search(lab, shares.judging, calibration, until, precisions)
+        search = Search(lab, shares.judging, calibration, until, precisions, tightens_bounds)
         try:
             for better in search.improvements():
                 if _CALIBRATION in better.settings:

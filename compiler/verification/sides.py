@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -16,7 +16,8 @@ from detc.compiler.verification.compiled.running import ModelUnderTest
 from detc.compiler.verification.data.loading import Loaded
 from detc.compiler.verification.measures.tolerances import tolerances_of
 from detc.runtime.jobs.finder import OVERLAP
-from detc.runtime.jobs.tiles import detect_in_tiles
+from detc.runtime.jobs.scale import detect_closer
+from detc.runtime.jobs.tiles import Detect, detect_in_tiles
 from detc.runtime.model import contract
 from detc.runtime.pictures.inputs import Fit, Fitted, Tensors, pack
 from detc.runtime.pictures.loading import Pixels
@@ -70,13 +71,32 @@ class Sides:
             for picture, comparison in zip(batch, inputs, strict=True):
                 ours = restore(comparison.found, picture.fitted)
                 theirs = restore(self.as_detections(comparison.trace), picture.fitted)
-                yield Answers(picture, ours, theirs, comparison.trace)
+                answers = Answers(picture, ours, theirs, comparison.trace)
+                yield answers if picture.fitted.closer is None else self._closer(answers)
 
     def as_detections(self, trace: Trace) -> Detections:
         return as_detections(trace, self.metadata.class_names, self.metadata.masks)
 
     def _in_tiles(self, picture: Loaded, on_each: Watcher) -> Answers:
         """Each side's tiles are merged as `run` merges them."""
+        merged = partial(detect_in_tiles, picture.original, self.metadata.input, OVERLAP)
+        ours, theirs = self._detectors(picture, on_each)
+        return Answers(picture, merged(ours), merged(theirs), None)
+
+    def _closer(self, whole: Answers) -> Answers:
+        """As `run` would answer. The picture has been compared once, which is what counts."""
+        fitted, (ours, theirs) = (
+            whole.picture.fitted,
+            self._detectors(whole.picture, lambda _: None),
+        )
+        return replace(
+            whole,
+            ours=detect_closer(fitted, self.metadata, ours),
+            theirs=detect_closer(fitted, self.metadata, theirs),
+        )
+
+    def _detectors(self, picture: Loaded, on_each: Watcher) -> tuple[Detect, Detect]:
+        """For tiles: the compiled model, and then the reference's answers to the same ones."""
         theirs: list[list[Detections]] = []
         names = (f"{picture.name}, tile {number}" for number in itertools.count())
 
@@ -88,8 +108,7 @@ class Sides:
         def recorded(tiles: list[Fitted]) -> list[Detections]:
             return list(map(restore, theirs.pop(0), tiles))
 
-        merged = partial(detect_in_tiles, picture.original, self.metadata.input, OVERLAP)
-        return Answers(picture, merged(ours), merged(recorded), None)
+        return ours, recorded
 
     def _compared(self, batch: list[tuple[str, Fitted]], on_each: Watcher) -> Iterator[Comparison]:
         program, reference = self.wanted.program, self.wanted.reference

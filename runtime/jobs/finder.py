@@ -1,22 +1,24 @@
 """From loaded pictures to their detections, with the choices that are made at run time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from detc.runtime.errors import DetcError
+from detc.runtime.jobs.scale import detect_closer, size_at_the_networks_scale
 from detc.runtime.jobs.session import Session
 from detc.runtime.jobs.tiles import detect_in_tiles
 from detc.runtime.model import controls
 from detc.runtime.model.metadata import Metadata
 from detc.runtime.pictures import formats
 from detc.runtime.pictures.inputs import Fit, Fitted, fit_for, fit_picture
-from detc.runtime.pictures.loading import Pixels
+from detc.runtime.pictures.loading import Pixels, resize_planes
 from detc.runtime.results.detections import Detections
 
 OVERLAP = 0.2
 _MOST_OVERLAP = 0.9
+_FEWEST_LEVELS, _ROUNDING = 12, 0.01
 
 
 def require_tileable(about: Metadata) -> None:
@@ -26,13 +28,34 @@ def require_tileable(about: Metadata) -> None:
 
 def prepared(pixels: Pixels, about: Metadata, fit: Fit | None) -> Fitted:
     """A picture that is to be cut into tiles stays as it is."""
+    if about.rounds_to_bytes and pixels.dtype != np.uint8:
+        _require_its_levels_kept(pixels)
     if fit == "tile":
-        if formats.is_frame(pixels, about.input):
-            formats.size_of_frame(pixels, about.input)  # it refuses a broken one
-            pixels = formats.decoded(pixels, about.input)
+        pixels = _decoded(pixels, about)
         size = (pixels.shape[0], pixels.shape[1])
         return Fitted(pixels, size, size)
-    return fit_picture(pixels, about.input, fit and fit_for(about, fit))
+    fitted = fit_picture(pixels, about.input, fit and fit_for(about, fit))
+    if fit == "auto" and (larger := size_at_the_networks_scale(fitted, about)):
+        return replace(fitted, closer=resize_planes(_decoded(pixels, about), *larger))
+    return fitted
+
+
+def _decoded(pixels: Pixels, about: Metadata) -> Pixels:
+    if not formats.is_frame(pixels, about.input):
+        return pixels
+    formats.size_of_frame(pixels, about.input)  # it refuses a broken one
+    return formats.decoded(pixels, about.input)
+
+
+def _require_its_levels_kept(pixels: Pixels) -> None:
+    """A thermal camera's whole scene may lie within a few of the 256 levels of a byte."""
+    span, levels = float(np.ptp(pixels)) * 255, pixels * 255
+    if 1 <= span < _FEWEST_LEVELS and abs(levels - np.rint(levels)).max() > _ROUNDING:
+        raise DetcError(
+            f"the model keeps 8 bits of a pixel, which leaves this picture {span + 1:.0f} levels: "
+            "compile it with `input.dtype = float32` and `resize(filter = linear)`, or scale the "
+            "picture"
+        )
 
 
 @dataclass(frozen=True)
@@ -62,10 +85,15 @@ class Finder:
         return prepared(pixels, self.session.metadata, self.fit)
 
     def __call__(self, batch: list[Fitted]) -> list[Detections]:
-        if self.fit != "tile":
-            return self._detect(batch, enlarges_masks=self.enlarges_masks)
-        frame, detect = self.session.metadata.input, partial(self._detect, enlarges_masks=True)
-        return [detect_in_tiles(whole.pixels, frame, self.overlap, detect) for whole in batch]
+        about, detect = self.session.metadata, partial(self._detect, enlarges_masks=True)
+        if self.fit == "tile":
+            return [detect_in_tiles(own.pixels, about.input, self.overlap, detect) for own in batch]
+        plain = [own for own in batch if own.closer is None]
+        found = iter(self._detect(plain, enlarges_masks=self.enlarges_masks) if plain else ())
+        return [
+            next(found) if own.closer is None else detect_closer(own, about, detect)
+            for own in batch
+        ]
 
     def _detect(self, batch: list[Fitted], *, enlarges_masks: bool) -> list[Detections]:
         about = self.session.metadata

@@ -1,6 +1,5 @@
 """Runs a detector over files as a stream, so that any number of them takes the same memory."""
 
-import io
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -16,10 +15,12 @@ from detc.runtime.jobs.finder import OVERLAP, Finder
 from detc.runtime.jobs.session import Session
 from detc.runtime.pictures.inputs import Fit, Fitted
 from detc.runtime.pictures.loading import Pixels, count_pages, load_picture
+from detc.runtime.pictures.signatures import signed_png
 from detc.runtime.pictures.video import Frame, read_frames
 from detc.runtime.results.coco import Record, image_id, records
 from detc.runtime.results.detections import Detections
 from detc.runtime.results.drawing import draw
+from detc.runtime.results.outlines import polygon_of
 from detc.runtime.system.listing import is_video
 from detc.runtime.system.threads import mapped, prefetched
 
@@ -39,11 +40,15 @@ class Outcome:
     seconds: float | None = None
     size: tuple[int, int] = (0, 0)
     fitted: bool = False
+    is_tiled: bool = False
+    """Whether `auto` chose tiles for it."""
     shrunk_by: float = 1
     warnings: list[str] = field(default_factory=list)
     limits_hit: int = 0
     detections: list[dict[str, Any]] = field(default_factory=list)
     coco: list[Record] = field(default_factory=list)
+    polygons: list[list[list[int]]] = field(default_factory=list)
+    """Round each mask, if they were asked for."""
     drawing: bytes | None = None
     """A PNG."""
     pixels: Pixels | None = None
@@ -64,6 +69,7 @@ class Work:
     overlap: float = OVERLAP
     threshold: float | None = None
     iou: float | None = None
+    outlined: bool = False
 
     @cached_property
     def finder(self) -> Finder:
@@ -105,7 +111,7 @@ class Work:
     def _items(self, path: Path) -> Iterator[Outcome]:
         """A video can only be decoded in order, so its frames come with their pixels."""
         if not is_video(path):
-            pages = count_pages(path)
+            pages = count_pages(path, self.session.metadata.input.channels)
             numbers = range(pages) if pages > 1 else [None]
             yield from (Outcome(path, frame=number, frames=pages) for number in numbers)
             return
@@ -129,14 +135,17 @@ class Work:
             item,
             size=fitted.original,
             fitted=fitted.changed,
+            is_tiled=fitted.closer is not None,
             shrunk_by=max(np.divide(fitted.original, fitted.content)),
             pixels=pixels if self.drawn else None,
         )
         return loaded, fitted
 
     def _outcome(self, path: Path, item: Outcome, found: Detections) -> Outcome:
+        outlined = range(len(found)) if self.outlined and found.masks is not None else ()
         item = replace(
             item,
+            polygons=[polygon_of(found, row).tolist() for row in outlined],
             limits_hit=found.limits_hit,
             detections=_rows(found),
             coco=list(records(found, image_id(path))) if self.as_coco else [],
@@ -146,8 +155,7 @@ class Work:
         image = draw(item.pixels, found)
         if is_video(path):
             return replace(item, pixels=np.asarray(image))
-        image.save(encoded := io.BytesIO(), "PNG", compress_level=3)
-        return replace(item, pixels=None, drawing=encoded.getvalue())
+        return replace(item, pixels=None, drawing=signed_png(image))
 
 
 def _of_a_frame(path: Path, frame: Frame) -> Outcome:

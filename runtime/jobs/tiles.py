@@ -21,6 +21,7 @@ from detc.runtime.results.masks import resample
 from detc.runtime.results.neighbours import near_pairs
 
 Array = NDArray[Any]
+Detect = Callable[[list[Fitted]], list[Detections]]
 
 _AGREEMENT, _CONTAINED = 0.5, 0.7
 # A box that ends within this share of a tile's side from its edge may go on past it.
@@ -57,7 +58,7 @@ def detect_in_tiles(
     pixels: Pixels,
     frame: InputFormat,
     overlap: float,
-    detect: Callable[[list[Fitted]], list[Detections]],
+    detect: Detect,
 ) -> Detections:
     size, tiles = pixels.shape[:2], []
     boxes = _tile_boxes(size, frame, overlap)

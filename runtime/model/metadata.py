@@ -105,6 +105,12 @@ class Metadata(_Record):
     """Each adjustable input, with the spec's values for one picture."""
     allows_tf32: bool
     """Whether its network and its head have no fp32 product, which TF32 would round."""
+    has_keypoint_scores: bool
+    """False if it gives no keypoints, or its network only their places."""
+    fits_within: tuple[int, int] | None
+    """The size that it scales a frame to fit in, if that is how it resizes."""
+    rounds_to_bytes: bool
+    """Whether its network sees only 8 bits of a pixel."""
 
     @property
     def pastes_masks(self) -> bool:

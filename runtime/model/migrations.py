@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from detc.runtime.model.contract import is_background
+from detc.runtime.model.contract import KEYPOINTS, is_background
 
 Fields = dict[str, Any]
 
@@ -20,7 +20,20 @@ def _from_format_1(stored: Fields) -> Fields:
     """Three releases wrote it, each with more fields. One that a file lacks gets what held then."""
     lacking = {"traits": {}, "prequantised": False, "controls": {}, "allows_tf32": False}
     from_its_spec = _kept_in_the_spec(stored["spec"], stored["class_names"])
-    return lacking | from_its_spec | stored | {"first_format": 1}
+    return lacking | from_its_spec | stored | _new_in_format_2(stored)
+
+
+def _new_in_format_2(stored: Fields) -> Fields:
+    fit = re.search(r"^  resize\(\s*fit = \[(\d+), (\d+)\]", stored["spec"], re.MULTILINE)
+    filter_of_bytes = re.search(r"^  resize\([^)]*filter = (?!linear)", stored["spec"], re.M)
+    has_places_only = re.search(r"^  keypoints\([^)]*values = 2", stored["spec"], re.MULTILINE)
+    has_keypoints = any(tensor["name"] == KEYPOINTS for tensor in stored["output_tensors"])
+    return {
+        "first_format": 1,
+        "has_keypoint_scores": has_keypoints and not has_places_only,
+        "fits_within": fit.groups() if fit else None,
+        "rounds_to_bytes": stored["input"]["dtype"] == "uint8" or bool(filter_of_bytes),
+    }
 
 
 def _kept_in_the_spec(spec: str, class_names: list[str]) -> Fields:

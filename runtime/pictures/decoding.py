@@ -1,6 +1,7 @@
 """A picture file's bytes to an array, exactly as its author meant them."""
 
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, Any
@@ -16,9 +17,12 @@ MAX_PIXELS = 150_000_000
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TAGS = ExifTags.Base
-_WHITE_IS_ZERO = 0
+_WHITE_IS_ZERO, _PLAIN_ALPHA = 0, (2,)
+_DEEP_COLOUR = re.compile(r"\W*(RGB[AX]?|[RGBA]);16[BLN]")
+_LUMA = np.array([0.299, 0.587, 0.114])
 _REDUCED, _MASK = 1, 4
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_AS_BANDS = "give a TIFF with a page for each band, an array or a .npy file"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 
 
@@ -62,10 +66,35 @@ def pages_of(image: Image.Image) -> Sequence[int]:
     return pages or [0]
 
 
-def has_deep_colour(image: Image.Image) -> bool:
-    """Of 16 bits a sample, whose upper 8 Pillow keeps. Ask before decoding."""
-    layouts = (str(tile[3]) for tile in getattr(image, "tile", ()))
-    return image.mode in ("RGB", "RGBA") and any(re.search(";16[BLN]", text) for text in layouts)
+def are_bands(image: Image.Image, pages: Sequence[int], channels: int) -> bool:
+    """Ultralytics keeps a multispectral picture as a TIFF with a page for each band."""
+    has_one_each = len(pages) == channels and len(image.getbands()) == 1
+    return isinstance(image, TiffImageFile) and has_one_each and channels not in (1, 3)
+
+
+def read_page(file: IO[bytes], page: int, channels: int) -> NDArray[Any]:
+    """Pillow keeps the upper byte of 16-bit colour, so a second pass asks it for the lower."""
+    image = _at(file, page)
+    layouts = {str(tile[3]) for tile in getattr(image, "tile", ())}
+    if image.mode not in ("RGB", "RGBA") or not any(map(_DEEP_COLOUR.match, layouts)):
+        return to_array(image, channels)
+    upper, image = to_array(image, max(channels, 3)), _at(file, page)
+    image.tile = [_with_bytes_swapped(tile) for tile in image.tile]  # type: ignore[attr-defined]
+    deep = upper.astype(np.uint16) << 8 | to_array(image, max(channels, 3))
+    return np.asarray(deep if channels > 1 else np.rint(deep @ _LUMA), np.uint16)
+
+
+def _at(file: IO[bytes], page: int) -> Image.Image:
+    file.seek(0)
+    (image := open_image(file)).seek(page)
+    return image
+
+
+def _with_bytes_swapped(tile: Any) -> Any:
+    layout, *rest = (tile.args,) if isinstance(tile.args, str) else tile.args
+    is_big_endian = layout.endswith("B") or (layout.endswith("N") and sys.byteorder == "big")
+    swapped = layout[:-1] + ("L" if is_big_endian else "B")
+    return tile._replace(args=(swapped, *rest) if rest else swapped)
 
 
 def to_array(image: Image.Image, channels: int) -> NDArray[Any]:
@@ -73,8 +102,10 @@ def to_array(image: Image.Image, channels: int) -> NDArray[Any]:
     if image.width * image.height > MAX_PIXELS:
         raise DetcError(f"it has over {MAX_PIXELS:,} pixels")
     if channels not in _MODES:
-        raise DetcError(f"the model wants {channels} channels: give an array or a .npy file")
+        raise DetcError(f"the model wants {channels} channels: {_AS_BANDS}")
     tags = dict(getattr(image, "tag_v2", {}))
+    if channels == 4 and tuple(tags.get(_TAGS.ExtraSamples, _PLAIN_ALPHA)) != _PLAIN_ALPHA:
+        raise DetcError(f"Pillow reads a fourth band only if it is marked as alpha: {_AS_BANDS}")
     # Older Pillows open a 16-bit PNG as 32-bit integers, as all do a PGM.
     is_deep = image.mode.startswith("I;16") or (
         image.mode == "I" and image.format in ("PNG", "PPM")

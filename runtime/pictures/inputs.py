@@ -30,6 +30,8 @@ class Fitted:
     """The size that the picture now has, at the top left of `pixels`."""
     is_frame: bool = False
     """Whether `pixels` is a decoder's frame, in the model's own format."""
+    closer: Pixels | None = None
+    """The picture at the network's own scale, to be run in tiles, if `pixels` is much smaller."""
 
     @property
     def size(self) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from time import monotonic
 from typing import Any
 
 from detc.runtime.errors import DetcError
@@ -17,8 +18,9 @@ class Extent:
         self._container, self._video = container, container.streams.video[0]
         self._of_the_video = self._of_any = 0.0
 
-    def packets(self) -> Iterator[Any]:
-        """The video's own."""
+    def packets(self, longest_silence: float) -> Iterator[Any]:
+        """The video's own. While sound keeps coming, FFmpeg would wait for them for ever."""
+        asked = monotonic()
         for packet in self._container.demux():
             is_video = packet.stream.index == self._video.index
             if (time := packet.dts if packet.pts is None else packet.pts) is not None:
@@ -27,6 +29,9 @@ class Extent:
                 self._of_the_video = max(self._of_the_video, end * is_video)
             if is_video:
                 yield packet
+                asked = monotonic()
+            elif monotonic() > asked + longest_silence:
+                raise DetcError("its video has stopped")
 
     def require_whole(self, frames: int) -> None:
         start = float((self._video.start_time or 0) * self._video.time_base)

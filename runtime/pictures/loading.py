@@ -59,7 +59,7 @@ def load_picture(
             return _from_array(_from_file(file, channels, warn, page), channels, warn)
     except Exception as error:  # decoders raise all sorts
         name = "these bytes" if isinstance(picture, bytes | bytearray) else picture
-        raise UnreadablePicture(name, first_line(error)) from error
+        raise UnreadablePicture(name, first_line(error)) from None  # which may quote a URL
 
 
 def size_of(path: Path) -> tuple[int, int]:
@@ -78,11 +78,18 @@ def size_of(path: Path) -> tuple[int, int]:
         raise UnreadablePicture(path, first_line(error)) from error
 
 
-def count_pages(path: Path) -> int:
+def is_deep(path: Path) -> bool:
+    """Whether its pixels have more than 8 bits."""
+    with path.open("rb") as file:
+        return bool(_from_file(file, 1, lambda _: None, 0).dtype != np.uint8)
+
+
+def count_pages(path: Path, channels: int) -> int:
     """1 for a file that cannot be read, which loading will then report."""
     try:
         with path.open("rb") as file:
-            return len(decoding.pages_of(decoding.open_image(file)))
+            pages = decoding.pages_of(image := decoding.open_image(file))
+            return 1 if decoding.are_bands(image, pages, channels) else len(pages)
     except Exception:
         return 1
 
@@ -100,14 +107,11 @@ def _from_file(file: IO[bytes], channels: int, warn: Warn, page: int | None) -> 
         return np.lib.format.read_array(file, allow_pickle=False)
     image = decoding.open_image(file)
     pages = decoding.pages_of(image)
+    if decoding.are_bands(image, pages, channels):
+        return np.dstack([decoding.read_page(file, band, 1) for band in pages])
     if page is None and len(pages) > 1:
         warn(f"the file has {len(pages)} pages, and only the first is read")
-    image.seek(pages[page or 0])
-    is_cut_to_8_bits = decoding.has_deep_colour(image)
-    array = decoding.to_array(image, channels)
-    if is_cut_to_8_bits:
-        _warn_if_dark(int(np.atleast_3d(array)[..., :3].max()) << 8, warn)
-    return array
+    return decoding.read_page(file, pages[page or 0], channels)
 
 
 def _warn_if_dark(highest: int, warn: Warn) -> None:

@@ -1,8 +1,9 @@
-"""Reads and writes video files, through PyAV."""
+"""Reads videos, through PyAV."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -13,13 +14,10 @@ import numpy as np
 from detc.runtime.errors import DetcError, UnreadablePicture, first_line
 from detc.runtime.pictures.lengths import Extent
 from detc.runtime.pictures.loading import Pixels
-from detc.runtime.system import files
 from detc.runtime.system.libraries import require
 
 _FORMATS = {1: "gray", 3: "rgb24", 4: "rgba"}
-_TICK = Fraction(1, 90_000)
-_USUAL_RATE = 25
-_BT709 = _LIMITED = 1
+USUAL_RATE = 25
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def read_frames(path: Path, channels: int) -> Iterator[Frame]:
     av, last = require("av"), None
     require_channels(path, channels)
     try:
-        with path.open("rb") as file, av.open(file, "r") as container:
+        with path.open("rb") as file, av.open(file, "r", metadata_errors="replace") as container:
             for last in frames_of(container, channels):
                 yield last
     except (av.FFmpegError, OSError, DetcError) as error:
@@ -53,13 +51,18 @@ def read_frames(path: Path, channels: int) -> Iterator[Frame]:
         raise UnreadablePicture(path, reason) from error
 
 
-def frames_of(container: Any, channels: int, *, is_live: bool = False) -> Iterator[Frame]:
+def frames_of(
+    container: Any, channels: int, *, is_live: bool = False, longest_silence: float = math.inf
+) -> Iterator[Frame]:
     """A live stream loses packets, so there damage only costs frames."""
     if not container.streams.video:
         raise DetcError("it holds no video")
     stream, start, extent = container.streams.video[0], None, Extent(container)
-    rate = stream.average_rate or _USUAL_RATE
-    for number, frame in enumerate(_sound_frames(stream, extent.packets(), is_live)):
+    if stream.codec_context is None:
+        raise DetcError("FFmpeg has no decoder for its codec: convert it to H.264")
+    packets = extent.packets(longest_silence)
+    rate = stream.average_rate or USUAL_RATE
+    for number, frame in enumerate(_sound_frames(stream, packets, is_live)):
         seconds = float(number / rate) if frame.time is None else frame.time
         start = seconds if start is None else start
         pixels = np.atleast_3d(frame.to_ndarray(format=_FORMATS[channels]))
@@ -110,37 +113,3 @@ def _decoded(packet: Any, *, is_strict: bool) -> Iterator[Any]:
                 yield frame
             elif is_strict:
                 raise DetcError("a frame is corrupt")
-
-
-@contextmanager
-def writing_video(
-    path: Path, pixel_shape: Fraction = Fraction(1)
-) -> Iterator[Callable[[Pixels, float], None]]:
-    """H.264 in MP4, which ordinary players open. It takes RGB frames, each with its time."""
-    av = require("av")
-    with files.drafting(path) as draft, ExitStack() as stack:
-        options = {"movflags": "faststart"}
-        container = stack.enter_context(av.open(f"file:{draft}", "w", "mp4", options))
-        stream, last_tick = container.add_stream("libx264", _USUAL_RATE, {"preset": "veryfast"}), -1
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
-        codec = stream.codec_context
-        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        codec.color_range, codec.sample_aspect_ratio = _LIMITED, pixel_shape
-
-        def write(pixels: Pixels, seconds: float) -> None:
-            nonlocal last_tick
-            odd = [(0, side % 2) for side in pixels.shape[:2]]  # its colour comes in 2x2 blocks
-            frame = av.VideoFrame.from_ndarray(np.pad(pixels, [*odd, (0, 0)], "edge"), "rgb24")
-            frame = frame.reformat(
-                format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
-            )
-            if last_tick < 0:
-                stream.height, stream.width = frame.height, frame.width
-            last_tick = max(last_tick + 1, round(seconds / _TICK))
-            frame.pts, frame.time_base = last_tick, _TICK
-            with files.writing(path):
-                container.mux(stream.encode(frame))
-
-        yield write
-        with files.writing(path):
-            container.mux(stream.encode())

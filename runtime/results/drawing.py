@@ -1,12 +1,12 @@
 """Draws detections on their picture. The confident ones stay readable among any number of weak."""
 
 import colorsys
-from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from detc.runtime.pictures.loading import Pixels
+from detc.runtime.results import fonts
 from detc.runtime.results.detections import Detections
 
 Colour = tuple[int, int, int]
@@ -17,8 +17,6 @@ _FARTHEST = 1e6
 _GOLDEN = 0.618034
 # So many fit on any picture. Past them, one that scores under half of the best is only outlined.
 _ALWAYS_SHOWN = 10
-# Pillow's own font covers little beyond Latin.
-_FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
 
 
 def draw(pixels: Pixels, found: Detections) -> Image.Image:
@@ -36,7 +34,10 @@ def draw(pixels: Pixels, found: Detections) -> Image.Image:
             _dots(pen, found.keypoints[row], line + 1.5, colours[row])
     taken: list[Box] = []
     for row in range(strong):
-        text = f"{' '.join(found.names[row].splitlines())} {found.scores[row]:.2f}"
+        name = " ".join(found.names[row].splitlines())
+        text = (
+            f"{name if fonts.can_draw(name) else f'#{found.labels[row]}'} {found.scores[row]:.2f}"
+        )
         _caption(pen, image.size, _corners(found, row), text, colours[row], taken)
     return image
 
@@ -100,7 +101,7 @@ def _caption(
 ) -> None:
     """Above the box, inside it or below it: the first place that covers no better one's caption."""
     points = max(10, round(min(max(size) / 55, max(box[2] - box[0], box[3] - box[1]) / 3)))
-    font = _font(points)
+    font = fonts.for_text(text, points)
     width, height = pen.textlength(text, font) + 4, round(points * 1.25)
     x = max(0, min(box[0], size[0] - width))
     for y in (box[1] - height, max(box[1], 0), box[3] - height, box[3]):
@@ -114,13 +115,3 @@ def _caption(
 
 def _meet(one: Box, other: Box) -> bool:
     return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
-
-
-@cache
-def _font(points: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    for name in _FONTS:
-        try:
-            return ImageFont.truetype(name, points)
-        except OSError:
-            continue
-    return ImageFont.load_default(points)

@@ -18,6 +18,14 @@ _MODULES = {
     "tensorrt": "tensorrt",
     "tensorrt_rtx": "tensorrt",
 }
+_TENSORRTS = ("tensorrt", "tensorrt_rtx")
+# ONNX Runtime's CPU runs a model of any target, and any backend runs a `portable` one.
+_BACKENDS_OF = {
+    "onnxruntime": (),
+    "cuda": ("cuda",),
+    "openvino": ("openvino",),
+    **dict.fromkeys(_TENSORRTS, _TENSORRTS),
+}
 
 
 class Runner(Protocol):
@@ -28,14 +36,20 @@ class Runner(Protocol):
 def choose_backend(model: StoredModel, backend: str | None) -> str:
     if model.metadata.output_tensors[-1].name != LIMITS_HIT:
         raise DetcError("this copy is for DeepStream, and has no `limits_hit`: use the original")
-    is_bf16 = model.metadata.precision == "bf16"
-    backend = backend or model.library or ("openvino" if is_bf16 else "onnxruntime")
+    target, is_bf16 = model.metadata.target, model.metadata.precision == "bf16"
+    cpu = "openvino" if is_bf16 else "onnxruntime"  # the one that has its convolutions
+    backend = backend or model.library or cpu
     if is_bf16 and _MODULES.get(backend) == "ort":
         raise DetcError("ONNX Runtime has no bf16 convolutions: use `openvino`, or build an engine")
     if backend not in _MODULES:
         raise DetcError(f"there is no backend `{backend}`: choose from {', '.join(_MODULES)}")
     if model.library not in (None, backend):
         raise DetcError(f"this engine runs on `{model.library}`, not on `{backend}`")
+    if backend != cpu and backend not in _BACKENDS_OF.get(target, _MODULES):
+        raise DetcError(
+            f"this model was compiled for {target}, and `{backend}` may get it wrong: compile it "
+            f"with `target = {backend}`, or with `target = portable`"
+        )
     return backend
 
 

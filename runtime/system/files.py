@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from detc.runtime.errors import DetcError, first_line
+from detc.runtime.errors import DetcError, first_line, without_secrets
 
 PathLike = str | os.PathLike[str]
+Write = Callable[[bytes], None]
 
 
 def read(path: PathLike, limit: int = -1) -> bytes:
@@ -17,7 +18,7 @@ def read(path: PathLike, limit: int = -1) -> bytes:
         with Path(path).open("rb") as file:
             return file.read(limit)
     except (OSError, ValueError) as error:
-        raise DetcError(f"cannot read {path}: {first_line(error)}") from error
+        raise DetcError(f"cannot read {without_secrets(path)}: {first_line(error)}") from None
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:
@@ -32,7 +33,7 @@ def write_together(contents: Mapping[PathLike, bytes]) -> None:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Callable[[bytes], None]]:
+def replacing(path: PathLike, opening: bytes = b"", ending: bytes = b"") -> Iterator[Write]:
     """Whatever interrupts the writes, `path` holds either its old content or all of the new."""
     with drafting(path) as draft:
         with writing(path):
@@ -44,10 +45,43 @@ def replacing(path: PathLike) -> Iterator[Callable[[bytes], None]]:
                 file.flush()
 
         try:
+            write(opening)
             yield write
+            write(ending)
         finally:
             with suppress(OSError):  # all was flushed, or has been reported
                 file.close()
+
+
+@contextmanager
+def growing(path: PathLike, opening: bytes = b"", ending: bytes = b"") -> Iterator[Write]:
+    """For work that cannot be done again: from the first write on, `path` holds all so far.
+
+    Each write is there whole or not at all, with `ending` after it.
+    """
+    length = 0
+
+    def write(data: bytes) -> None:
+        nonlocal length
+        if not length:
+            write_atomically(path, opening + ending)
+            length = len(opening)
+        with writing(path):
+            try:
+                _write_from(path, length, data + ending)
+            except BaseException:
+                _write_from(path, length, ending)
+                raise
+        length += len(data)
+
+    yield write
+
+
+def _write_from(path: PathLike, start: int, data: bytes) -> None:
+    with Path(path).open("r+b") as file:
+        file.seek(start)
+        file.write(data)
+        file.truncate()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Finds the files in folders, and counts what it leaves out."""
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -43,6 +44,13 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEOS
 
 
+def expanded(paths: Iterable[PathLike]) -> Iterator[Path]:
+    """Windows' shells leave a pattern such as `*.png` to the program."""
+    for path in map(Path, paths):
+        matches = [] if os.path.lexists(path) else glob.glob(str(path), recursive=True)  # noqa: PTH207
+        yield from map(Path, sorted(matches) or [str(path)])
+
+
 def find_pictures(paths: Iterable[PathLike]) -> list[Path]:
     return list(find_files(paths).names)
 
@@ -56,9 +64,9 @@ def find_files(
 ) -> Listing:
     """Files as they are, and each folder's in the order of their names, but for `outputs`."""
     listing, avoided = Listing(), set(map(real, outputs))
-    for path in map(Path, paths):
+    for path in expanded(paths):
         if not os.path.lexists(path):
-            raise DetcError(f"there is no file or folder {without_secrets(str(path))}")
+            raise DetcError(f"there is no file or folder {without_secrets(path)}")
         if not os.path.isdir(path):  # noqa: PTH112  (pathlib's raises on a link that loops)
             listing.names.setdefault(path, Path(path.name))
             continue

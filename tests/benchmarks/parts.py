@@ -3,6 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
+from detc.compiler.common.node_names import step_of
 from detc.compiler.driver import pipeline
 from detc.compiler.graph import marks
 from detc.compiler.passes.manager import passes_for, run_passes
@@ -24,9 +25,9 @@ def learned_layers(proto):
 
 def prefixes(proto):
     """Each step's name, with the model cut off after it."""
-    steps = list(dict.fromkeys(marks.step_of(node.name) for node in proto.graph.node))
+    steps = list(dict.fromkeys(step_of(node.name) for node in proto.graph.node))
     for count, step in enumerate(steps, 1):
-        yield step, _part(proto, lambda node, own=steps[:count]: marks.step_of(node.name) in own)
+        yield step, _part(proto, lambda node, own=steps[:count]: step_of(node.name) in own)
 
 
 def _part(proto, is_kept):

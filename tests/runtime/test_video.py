@@ -14,7 +14,8 @@ from detc.runtime import DetcError, Detector
 from detc.runtime.jobs import folders
 from detc.runtime.jobs.folders import Work
 from detc.runtime.jobs.session import Session
-from detc.runtime.pictures.video import read_frames, writing_video
+from detc.runtime.pictures.recording import writing_video
+from detc.runtime.pictures.video import read_frames
 from support.cases import DEMO_PICTURES, demo, shared
 from support.commands import detc
 from support.pictures import picture

@@ -73,7 +73,8 @@ def test_the_format_rises_with_its_fields():
     fields = (
         "format first_format spec class_names weights_sha256 versions target target_version "
         "precision outputs input crop masks bounds input_tensors output_tensors fit threshold "
-        "first_label traits prequantised controls allows_tf32"
+        "first_label traits prequantised controls allows_tf32 has_keypoint_scores fits_within "
+        "rounds_to_bytes"
     )
     of_the_input = (
         "batch channels height width any_size dtype white layout color format matrix levels"

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from detc.compiler.graph.marks import Role, role_of, step_of
+from detc.compiler.common.node_names import step_of
+from detc.compiler.graph.marks import Role, role_of
 from detc.compiler.graph.nodes import attributes_of, bodies_of
 
 

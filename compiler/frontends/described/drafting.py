@@ -10,6 +10,7 @@ import numpy as np
 
 from detc import specs
 from detc.compiler.common.errors import SpecError
+from detc.compiler.common.maxima import MAX_SIDE_OF_ANY_SIZE
 from detc.compiler.frontends.described import graphs
 from detc.compiler.frontends.described.naming import listed
 from detc.compiler.frontends.described.search import aspects, evidence, judges
@@ -23,6 +24,7 @@ from detc.compiler.frontends.interface import MARK, Draft, DraftRequest
 from detc.compiler.frontends.shared import drafts
 from detc.compiler.frontends.shared.drafts import Values
 from detc.compiler.reference import Rows
+from detc.compiler.spec.spec import Spec
 from detc.runtime.errors import DetcError, on_one_line
 from detc.runtime.pictures.loading import Pixels, load_picture
 
@@ -30,6 +32,7 @@ _OTHER_TASKS = ("classify", "semantic", "depth")
 _A_PICTURE = Path(specs.__file__).parent / "demo" / "pictures" / "crowd.jpg"
 _THRESHOLD = "postprocess.threshold.score"
 _MOST_OBJECTIONS = 3
+_LARGEST_FRAME = (1080, 1920)
 _BY_HAND = (
     "Write its `head` by hand: which outputs hold the boxes and the scores, and a formula for how "
     "the boxes are coded. See docs/describing.md"
@@ -47,7 +50,8 @@ def _draft(subject: Subject) -> Draft:
     request, export = subject.request, subject.export
     if export and export.task in _OTHER_TASKS:
         raise DetcError(f"{subject.path} is for the task `{export.task}`, not for finding objects")
-    pictures = [load_picture(path, subject.channels) for path in request.pictures]
+    # `run` and `verify` will give any warning about these pictures.
+    pictures = [load_picture(path, subject.channels, lambda _: None) for path in request.pictures]
     guesser = Guesser(subject, pictures[0] if pictures else _a_picture(subject.channels))
     if not (guesses := guesser.guesses()):
         raise _nothing_fits(subject, guesser)
@@ -62,7 +66,8 @@ def _draft(subject: Subject) -> Draft:
     notes |= evidence.unlearned_notes(guess, is_named=bool(names), is_proof=is_proof)
     notes |= _size_note(subject, values)
     values = subject.own_values | values | ({"model.classes": names} if names else {})
-    spec = drafts.translated(request, values, translate).spec
+    spec = _for_any_frame(request, values) or drafts.translated(request, values, translate).spec
+    notes |= _frame_note(request) | _band_note(subject)
     return Draft(
         _header(subject, guesser, guess, tried),
         spec,
@@ -70,6 +75,41 @@ def _draft(subject: Subject) -> Draft:
         [tried.summary, *tried.table()] if tried else [],
         must_compile=True,
     )
+
+
+def _for_any_frame(request: DraftRequest, values: Values) -> Spec | None:
+    """So that no picture is shrunk twice. None if the size is known, or the spec needs one."""
+    if request.size_is_known and not request.largest:
+        return None
+    height, width = request.largest or _LARGEST_FRAME
+    resizes = drafts.only(values, ("preprocess.resize.fit", "preprocess.resize.height"))
+    if drafts.only(values, "head.masks.") or not (resizes or request.largest):
+        return None
+    if max(height, width) > MAX_SIDE_OF_ANY_SIZE:
+        return None
+    any_size = values | {"input.max_height": height, "input.max_width": width}
+    try:
+        return drafts.translated(request, any_size, translate).spec
+    except DetcError:
+        return None
+
+
+def _frame_note(request: DraftRequest) -> dict[str, str]:
+    height, width = request.size
+    return {
+        "input.max_height": f"{MARK} it takes frames of any size up to this, and so has a second "
+        "input, `image_sizes`. DeepStream needs one size. For that, write your own in place of "
+        f"these two lines, such as `height = {height}` and `width = {width}`."
+    }
+
+
+def _band_note(subject: Subject) -> dict[str, str]:
+    if subject.channels <= 3:
+        return {}
+    return {
+        "model.color": f"{MARK} `bgr` swaps the first band and the third, as OpenCV does when it "
+        "reads a file of one page. `rgb` keeps the file's order."
+    }
 
 
 def _size_note(subject: Subject, values: Values) -> dict[str, str]:

@@ -57,6 +57,9 @@ def drafted(request: DraftRequest, values: Values) -> Spec:
     """From values by their dotted keys. A head's steps keep the order that they have there."""
     if "input.max_height" not in values:
         values = values | {"input.height": request.size[0], "input.width": request.size[1]}
+    if request.is_deep:  # the other filters round to 8 bits
+        filters = dict.fromkeys(only(values, "preprocess.resize.filter"), "linear")
+        values = values | {"input.dtype": "float32"} | filters
     if request.classes:
         values = values | {"model.classes": relative(request.classes, request.output)}
     steps = [key.rpartition(".")[0] for key in values if key.startswith("head.")]

@@ -1,6 +1,9 @@
 """Writes a spec with all that a model's config and image processor say."""
 
+from dataclasses import replace
 from pathlib import Path
+
+from huggingface_hub import try_to_load_from_cache
 
 from detc.compiler.frontends.interface import MARK, Draft, DraftRequest, Translation
 from detc.compiler.frontends.shared.defaults import fill
@@ -23,7 +26,7 @@ def draft_spec(request: DraftRequest) -> Draft:
     if request.weights and not request.classes:
         notes["model.weights"] = f"{MARK} a checkpoint has no class names. Give them as `classes`."
     notes["postprocess.masks"] = f"{MARK} it has masks too, which detc cannot compile yet."
-    return Draft(_HEADER, translated(request, values, _for_its_boxes).spec, notes)
+    return Draft(_HEADER, _pinned(translated(request, values, _for_its_boxes).spec), notes)
 
 
 def _for_its_boxes(spec: Spec) -> Translation:
@@ -35,3 +38,22 @@ def _for_its_boxes(spec: Spec) -> Translation:
 
 def _written(source: str, request: DraftRequest) -> str:
     return relative(Path(source), request.output) if Path(source).is_dir() else source
+
+
+def _pinned(spec: Spec) -> Spec:
+    """To the commits that were just loaded, so that the hub cannot change the model later."""
+    model = spec.settings.model
+    names = {
+        "transformers": _at_its_commit(spec, model.transformers, "config.json"),
+        "processor": _at_its_commit(spec, model.processor, "preprocessor_config.json"),
+    }
+    settings = spec.settings.model_copy(update={"model": model.model_copy(update=names)})
+    return replace(spec, settings=settings)
+
+
+def _at_its_commit(spec: Spec, name: str | None, file: str) -> str | None:
+    if name is None or spec.path("model.transformers", name).is_dir():
+        return name
+    repository, _, revision = name.partition("@")
+    cached = try_to_load_from_cache(repository, file, revision=revision or None)
+    return f"{repository}@{Path(cached).parent.name}" if isinstance(cached, str) else name

@@ -47,6 +47,8 @@ def load(spec: Spec, live: object | None) -> Loaded:
     """A live model stands in for the weights. The processor still comes from the spec's source."""
     # Its checks of shapes are ops that torch cannot export.
     os.environ.setdefault("TRANSFORMERS_DISABLE_TORCH_CHECK", "1")
+    # For a model with only .bin weights, it would send the name to a bot that converts those.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     announce("Loading the model")
     library, place = require("transformers"), spec.at(KEY)
     if live is not None:

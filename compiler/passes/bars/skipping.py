@@ -3,9 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
+from detc.compiler.common.node_names import step_of
 from detc.compiler.common.opset import OPSET
 from detc.compiler.graph import Ops, Value
-from detc.compiler.graph.marks import copy_marks, step_of
+from detc.compiler.graph.marks import copy_marks
 from detc.compiler.graph.nodes import Array, array_of, attributes_of, made_by, run_nodes, shape_of
 from detc.compiler.passes.bars.planning import Spread, Stage, spread_from
 from detc.compiler.passes.columns import with_side

@@ -7,6 +7,7 @@ from pydantic import StringConstraints
 
 from detc.compiler.spec.schema.sections import (
     BY_CONTRACT,
+    BY_TRAIT,
     BY_WEIGHTS,
     Block,
     Step,
@@ -89,7 +90,7 @@ class Model(Block):
         "In place of `architecture`: a function that returns a torchvision detector, or with "
         "`head` any module. **This runs your code**, except in `check`, `fmt` and `lsp`."
     )
-    arguments: Arguments | None = setting(
+    arguments: Annotated[Arguments | None, BY_TRAIT] = setting(
         "Passed to the factory, as in `arguments(num_classes = 3, weights = none)`. A bare `none` "
         "is Python's `None`. For `--set`, one is `model.arguments.num_classes`."
     )

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 
 from detc.compiler.frontends.interface import Translation
+from detc.compiler.spec.portable import digest_of_arguments
+from detc.compiler.spec.reading import parse_stored
 from detc.grammar.formatter import quoted
 from detc.runtime.model.metadata import Metadata
 
@@ -14,6 +16,8 @@ from detc.runtime.model.metadata import Metadata
 def migrated(model: Metadata, wanted: Translation) -> Metadata:
     if model.first_format > 1:
         return model
+    traits = model.traits | digest_of_arguments(parse_stored(model.spec))
+    model = model.model_copy(update={"traits": traits})
     return wanted.from_format_1(_without_numbers_in_names(model, wanted.program.class_names))
 
 

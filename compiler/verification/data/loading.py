@@ -8,7 +8,7 @@ from functools import partial
 from detc.compiler.common.words import count
 from detc.compiler.verification.data.dataset import Dataset
 from detc.compiler.verification.verdict import Check, Result
-from detc.runtime.errors import DetcError, UnreadablePicture
+from detc.runtime.errors import DetcError, UnreadablePicture, without_secrets
 from detc.runtime.jobs.finder import prepared
 from detc.runtime.model.metadata import Metadata
 from detc.runtime.pictures.inputs import Fitted
@@ -34,7 +34,8 @@ class Loader:
         pictures, fit = self._dataset.pictures, self._dataset.fit
         for index, picture in enumerate(pictures):
             announce(self._task, index + 1, len(pictures))
-            name = str(picture) if isinstance(picture, str | os.PathLike) else f"picture {index}"
+            is_a_file = isinstance(picture, str | os.PathLike)
+            name = without_secrets(picture) if is_a_file else f"picture {index}"
             try:
                 pixels = load_picture(
                     picture, self._model.input.channels, partial(self._warn, name)

@@ -3,7 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from detc.compiler.spec.class_lists import read_class_names
 from detc.compiler.spec.text import read_text
@@ -13,6 +18,10 @@ from detc.runtime.errors import DetcError
 _NAMES = "classes.txt"
 # The corners of a rotated box may lie outside the picture, but not so far.
 _FARTHEST = 2
+_FILES_SAMPLED, _FEWEST_ROWS = 100, 5
+_VISIBILITIES = (0, 1, 2)
+_OF_FOUR_CORNERS = (8, 9)  # with or without a score
+_SLACK, _MOST = 0.02, 0.9
 
 
 class YoloLabels:
@@ -48,14 +57,48 @@ class YoloLabels:
         if len(found) > 1:
             raise DetcError(f"{self.path} has {len(found)} files named {picture.stem}.txt")
         lines = enumerate(read_text(found[0]).split("\n") if found else [], 1)
+        are_boxes = _start_with_boxes(self._sample, has_keypoints)
         return [
-            _object(line, f"line {number} of {found[0]}", size, has_keypoints)
+            _object(line, f"line {number} of {found[0]}", size, are_boxes)
             for number, line in lines
             if line.strip()
         ]
 
+    @cached_property
+    def _sample(self) -> list[list[float]]:
+        """Rows of the whole folder, without their labels. A bad one is reported when it is used."""
+        every, rows = [file for same in self._files.values() for file in same], []
+        for file in every[:: 1 + len(every) // _FILES_SAMPLED]:
+            with suppress(DetcError, ValueError):
+                lines = map(str.split, read_text(file).split("\n"))
+                rows += [list(map(float, words[1:])) for words in lines if len(words) > 4]
+        return rows
 
-def _object(line: str, where: str, size: tuple[int, int], has_keypoints: bool) -> Annotation:
+
+def _start_with_boxes(rows: list[list[float]], has_keypoints: bool) -> bool:
+    """One long row could be a polygon, or a box and more. A folder of them tells which."""
+    if len(set(map(len, rows))) != 1:
+        return False
+    table = np.array(rows)
+    if (table[:, -1] >= 1).all() and (table[:, -1] % 1 == 0).all() and table.shape[1] == 6:
+        return True  # a score and a track's id
+    after = table[:, 4:]
+    if has_keypoints or (after.shape[1] % 3 == 0 and np.isin(after[:, 2::3], _VISIBILITIES).all()):
+        return True
+    is_telling = len(table) >= _FEWEST_ROWS and table.shape[1] not in _OF_FOUR_CORNERS
+    return is_telling and any(_are_keypoints(table[:, :4], after, values) for values in (2, 3))
+
+
+def _are_keypoints(boxes: NDArray[np.float64], after: NDArray[np.float64], values: int) -> bool:
+    """Those lie in their boxes, which lie in the picture. Hidden ones are at 0."""
+    points = after[:, : after.shape[1] // values * values].reshape(len(after), -1, values)[..., :2]
+    centres, halves = boxes[:, None, :2], boxes[:, None, 2:] / 2
+    is_inside = (abs(points - centres) <= halves + _SLACK).all(axis=2) | ~points.any(axis=2)
+    is_in_the_picture = (abs(centres - 0.5) + halves <= 0.5 + _SLACK).all()
+    return bool(points.size and is_in_the_picture and is_inside.mean() >= _MOST)
+
+
+def _object(line: str, where: str, size: tuple[int, int], is_a_box: bool) -> Annotation:
     """A centre and a size, with any score or keypoints after them. Or else a polygon's corners."""
     try:
         label, *numbers = map(float, line.split())
@@ -63,10 +106,12 @@ def _object(line: str, where: str, size: tuple[int, int], has_keypoints: bool) -
         raise DetcError(f"{where} is not a label and then numbers with decimal points") from None
     if len(numbers) < 4 or not label.is_integer() or label < 0:
         raise DetcError(f"{where} is not a label, a centre and a size")
-    if len(numbers) < 6 or has_keypoints:
+    if len(numbers) < 6 or is_a_box:
         x, y, width, height = numbers[:4]
         xs, ys = [x - width / 2, x + width / 2], [y - height / 2, y + height / 2]
     else:
+        if numbers[-1] > _FARTHEST and numbers[-1].is_integer() and max(numbers[:-1]) <= _FARTHEST:
+            numbers = numbers[:-1]  # a track's id
         xs, ys = numbers[0 : len(numbers) // 2 * 2 : 2], numbers[1::2]
     if not all(math.isfinite(share) and abs(share) <= _FARTHEST for share in (*xs, *ys)):
         raise DetcError(f"{where} is not in fractions of the picture: is it in pixels?")

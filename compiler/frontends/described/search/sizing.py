@@ -6,6 +6,7 @@ from detc.compiler.frontends.shared import processors
 from detc.compiler.frontends.shared.drafts import Values, only, without
 from detc.compiler.reference.interface import DoesNotFit
 from detc.compiler.reference.steps.placing import Size, layout_of
+from detc.runtime.pictures.loading import count_pages
 
 SIZES = tuple(
     f"preprocess.{key}"
@@ -42,7 +43,13 @@ def for_its_pixels(subject: Subject, values: Values) -> Values:
         return values
     statistics = only(values, "preprocess.normalize.")
     each = {key: [round(sum(own) / 3, 3)] * subject.channels for key, own in statistics.items()}
-    return values | each | ({"model.color": "rgb"} if subject.channels < 3 else {})
+    if subject.channels < 3:
+        return values | each | {"model.color": "rgb"}
+    if subject.export:  # Ultralytics swaps only three channels back from OpenCV's order
+        has_pages = any(count_pages(path, 1) > 1 for path in subject.request.pictures[:1])
+        is_swapped = subject.channels == 4 and not has_pages
+        return values | each | {"model.color": "bgr" if is_swapped else "rgb"}
+    return values | each
 
 
 def canvas_of(subject: Subject, values: Values) -> Size | None:

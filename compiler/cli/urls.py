@@ -1,0 +1,20 @@
+"""Keeps a command line's URLs from all code that does not need them, and so from its errors."""
+
+import re
+
+from detc.runtime.errors import without_secrets
+
+_ARGUMENT = re.compile(r"(--[\w-]+=)?([A-Za-z][\w+.-]+://.*)", re.DOTALL)
+_whole: dict[str, str] = {}
+
+
+def concealed(argument: str) -> str:
+    if not (match := _ARGUMENT.fullmatch(argument)):
+        return argument
+    option, url = match.groups("")
+    _whole[shown := without_secrets(url)] = url
+    return option + shown
+
+
+def revealed(argument: str) -> str:
+    return _whole.get(argument, argument)

@@ -1,0 +1,98 @@
+"""Class names in a table, as spreadsheets and data frames save one. A doubtful one is refused."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from detc.runtime.errors import DetcError
+
+Numbered = list[tuple[str, str]]
+"""Each label, with its name."""
+
+_SEPARATORS = "\t;,"
+_EXCELS_HINT = re.compile(r"sep=(.)")
+_WHOLE = re.compile(r"([0-9]{1,6})(\.0*)?")
+_IN_A_NUMBER = re.compile("[0-9]+,[0-9]")
+_OF_NAMES = re.compile(r"((class|label|category|display)[ _]?)?names?", re.IGNORECASE)
+_OF_CLASSES = re.compile(r"class(es)?|labels?|categor(y|ies)", re.IGNORECASE)
+_OF_LABELS = re.compile(r"((class|label|category)[ _]?)?(id|index|idx|number|no\.?|#)", re.I)
+_ONE_A_LINE = "write only the names, one to a line, in a .txt file"
+
+
+@dataclass(frozen=True)
+class _Column:
+    title: str
+    cells: Sequence[str]
+
+    @property
+    def is_numbers(self) -> bool:
+        return all(map(_WHOLE.fullmatch, self.cells))
+
+
+def read_table(path: Path, lines: list[str]) -> Numbered | None:
+    """None if the lines are no table."""
+    if not (cells := _by_column(path, lines)):
+        return None
+    has_titles = _has_titles(cells)
+    if has_titles and len(cells) == 1:
+        raise DetcError(f"`{cells[0][0]}` in {path} may be a heading or a class: {_ONE_A_LINE}")
+    columns = [_Column(own[0], own[1:]) if has_titles else _Column("", own) for own in cells]
+    names = _names_among(path, columns)
+    labels = _labels_among(path, [own for own in columns if own.is_numbers and own is not names])
+    return list(zip(labels or map(str, range(len(names.cells))), names.cells, strict=True))
+
+
+def _by_column(path: Path, lines: list[str]) -> list[tuple[str, ...]] | None:
+    hint = _EXCELS_HINT.fullmatch(lines[0])
+    lines, is_declared = lines[bool(hint) :], hint or path.suffix.lower() in (".csv", ".tsv")
+    if not is_declared and (len(lines) < 2 or all(map(_IN_A_NUMBER.match, lines))):  # as `1,5 l`
+        return None
+    for separator in hint[1] if hint else _SEPARATORS:
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        if len(widths := set(map(len, rows))) == 1 and widths != {1}:
+            every = (tuple(map(str.strip, column)) for column in zip(*rows, strict=True))
+            filled = [column for column in every if any(column)]
+            return filled if is_declared or not _are_phrases(lines, filled) else None
+    if not is_declared:
+        return None
+    rows = list(csv.reader(lines))
+    if any(len(row) != 1 for row in rows) or all(map(_EXCELS_HINT.match, lines)):
+        raise DetcError(f"the rows of {path} differ in their number of columns: {_ONE_A_LINE}")
+    return [tuple(row[0].strip() for row in rows)]
+
+
+def _are_phrases(lines: list[str], columns: list[tuple[str, ...]]) -> bool:
+    """Such as `tabby, tabby cat`, or names with a comma after each."""
+    has_numbers = any(_WHOLE.fullmatch(column[-1]) for column in columns)
+    return len(columns) < 2 or (all(", " in line for line in lines) and not has_numbers)
+
+
+def _has_titles(columns: list[tuple[str, ...]]) -> bool:
+    if len(columns[0]) < 2:
+        return False
+    if numbers := [own for own in columns if all(map(_WHOLE.fullmatch, own[1:]))]:
+        return any(not _WHOLE.fullmatch(own[0]) for own in numbers) and len(columns) > 1
+    return any(_OF_NAMES.fullmatch(own[0]) or _OF_CLASSES.fullmatch(own[0]) for own in columns)
+
+
+def _names_among(path: Path, columns: list[_Column]) -> _Column:
+    words = [own for own in columns if not own.is_numbers]
+    for found in (_titled(columns, _OF_NAMES), _titled(words, _OF_CLASSES), words, columns):
+        if len(found) == 1:
+            return found[0]
+    raise DetcError(f"detc cannot tell which column of {path} has the names: head that one `name`")
+
+
+def _labels_among(path: Path, numbers: list[_Column]) -> list[str] | None:
+    """Other columns of numbers, such as counts or colours, have other titles."""
+    found = _titled(numbers, _OF_LABELS) or _titled(numbers, _OF_CLASSES)
+    found = found or [own for own in numbers if not own.title or len(numbers) == 1]
+    if len({own.cells for own in found}) > 1:
+        raise DetcError(f"detc cannot tell which column of {path} has the ids: head that one `id`")
+    return [cell.partition(".")[0] for cell in found[0].cells] if found else None
+
+
+def _titled(columns: list[_Column], title: re.Pattern[str]) -> list[_Column]:
+    return [own for own in columns if title.fullmatch(own.title)]
