@@ -86,6 +86,23 @@ def fresh_exports(shared_exports, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def no_trials():
+    """The tests run what they compile, so a child process for each would only double the time."""
+    from detc.runtime.jobs import trial
+
+    failure_of = trial.failure_of
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trial, "failure_of", lambda model, backend: None)
+        yield failure_of
+
+
+@pytest.fixture
+def trials(no_trials, monkeypatch):
+    """For a test that is about them."""
+    monkeypatch.setattr("detc.runtime.jobs.trial.failure_of", no_trials)
+
+
+@pytest.fixture(scope="session", autouse=True)
 def pillows_own_open():
     """Importing Ultralytics replaces it."""
     Image.open = _OPEN

@@ -27,7 +27,7 @@ from detc.compiler.passes import (
 from detc.compiler.passes.bars import skipping
 from detc.compiler.passes.conditions import STATIC
 from detc.compiler.passes.definition import Condition, Definition, Goal
-from detc.compiler.passes.int8 import quantizing, unsharing
+from detc.compiler.passes.int8 import quantizing, shielding, unsharing
 from detc.compiler.passes.rewriter import Rewriter
 from detc.compiler.targets.passes import Pass
 
@@ -51,6 +51,7 @@ DEFINITIONS: dict[Pass, Definition] = {
     Pass.CHEAPEN_CHECKS: checks.CHEAPEN_CHECKS,
     Pass.SINK: sinking.SINK,
     Pass.UNSHARE: unsharing.UNSHARE,
+    Pass.SHIELD: shielding.SHIELD,
     Pass.EXPAND: expanding.EXPAND,
     Pass.CONVERT_OPSET: opset.CONVERT_OPSET,
 }

@@ -25,6 +25,7 @@ class Pass(Enum):
     EXPAND = "expand"
     CONVERT_OPSET = "convert opset"
     UNSHARE = "unshare zero points"
+    SHIELD = "shield loops"
 
 
 INT8_PASSES = {Pass.INT8_SYMMETRIC, Pass.INT8_UNSIGNED, Pass.INT8_AFTER_ACTIVATIONS}

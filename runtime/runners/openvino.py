@@ -1,6 +1,7 @@
 """OpenVINO, on the CPU."""
 
 from detc.runtime.errors import DetcError
+from detc.runtime.model.metadata import Metadata
 from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.runners.options import Options
@@ -10,11 +11,8 @@ from detc.runtime.system.libraries import require
 class OpenVinoRunner:
     def __init__(self, model: StoredModel, threads: int) -> None:
         core = require("openvino").Core()
+        config = _config(model.metadata) | {"INFERENCE_NUM_THREADS": threads}
         try:
-            # Left alone, it computes everything in bf16 or fp16 on CPUs that can: boxes included.
-            config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-            if model.metadata.precision == "bf16":  # this keeps each tensor's own type
-                config = {"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_NUM_THREADS": threads}
             compiled = core.compile_model(core.read_model(model.data), "CPU", config)
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
@@ -24,6 +22,18 @@ class OpenVinoRunner:
     def run(self, feeds: Tensors) -> Tensors:
         outputs = self._request.infer(feeds, share_inputs=True, share_outputs=True)
         return {name: tensor for port, tensor in outputs.items() for name in port.get_names()}
+
+
+def _config(about: Metadata) -> dict[str, object]:
+    if about.precision == "bf16":  # this keeps each tensor's own type
+        return {"EXECUTION_MODE_HINT": "ACCURACY"}
+    # Left alone, it computes everything in bf16 or fp16 on CPUs that can: boxes included.
+    config: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32"}
+    if about.target != "openvino" or about.prequantised:
+        # Its int8 kernels overflow on 8-bit weights without VNNI, and it misreads a Concat of
+        # quantised and float tensors. So Q/DQ pairs that were not placed for it round in float.
+        config["LP_TRANSFORMS_MODE"] = "NO"
+    return config
 
 
 def start(model: StoredModel, backend: str, options: Options) -> OpenVinoRunner:

@@ -61,6 +61,12 @@ def dequantized(op, x):
     return convolved(op, op.DequantizeLinear(op.QuantizeLinear(x, step), step))
 
 
+def dequantized_for_a_loop(op, x):
+    step = np.float32(0.05)
+    rows = op.DequantizeLinear(op.QuantizeLinear(x, step), step).transpose(0, 1, 3, 2)
+    return redo_if(op, x > 0, [rows], lambda: [rows + 1])
+
+
 def shared_zero_point(op, x):
     step, zero = np.float32(0.05), op.constant(np.int8(0), ir.DataType.INT8)
     weights = (op.constant(np.full(4, n, np.int8), ir.DataType.INT8) for n in (3, 4))
@@ -86,6 +92,7 @@ WORK = {
     Pass.CHEAPEN_CHECKS: lambda op, x: all_finite(op, 1, x.transpose(0, 2, 3, 1)),
     Pass.SINK: redone,
     Pass.UNSHARE: shared_zero_point,
+    Pass.SHIELD: dequantized_for_a_loop,
     Pass.EXPAND: lambda op, x: op.Relu(x),
     Pass.CONVERT_OPSET: lambda op, x: x.max(1),
 }
