@@ -157,5 +157,5 @@ def test_a_tiffs_overview_is_no_page(tmp_path):
         for image, kind in ((RGB, 0), (RGB.reduce(2), 1), (GREY, 0)):
             image.save(file, "TIFF", tiffinfo={254: kind})
             file.newFrame()
-    assert count_pages(path) == 2
+    assert count_pages(path, 1) == 2
     assert np.array_equal(load_picture(path, 1, page=1)[..., 0], GREY)

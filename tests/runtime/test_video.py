@@ -242,3 +242,19 @@ def test_a_drawn_video_keeps_its_colours_and_its_pixels_shape():
         assert (stream.sample_aspect_ratio, stream.codec_context.colorspace) == (Fraction(4, 3), 1)
         luma = next(drawn.decode(stream)).to_ndarray()[0, 0]
     assert luma == pytest.approx(16 + 219 / 255 * (green[0, 0] @ [0.2126, 0.7152, 0.0722]), abs=3)
+
+
+def test_a_tag_in_latin_1():
+    with av.open("a.mkv", "w") as container:
+        container.metadata["title"] = "Einfahrt S?d"
+        stream = container.add_stream("libx264", 10, width=64, height=48)
+        container.mux(stream.encode(av.VideoFrame(64, 48, "yuv420p")) + stream.encode())
+    Path("a.mkv").write_bytes(Path("a.mkv").read_bytes().replace(b"S?d", b"S\xfcd"))
+    assert len(list(read_frames(Path("a.mkv"), 3))) == 1
+
+
+def test_a_codec_with_no_decoder_spoils_only_its_own_file():
+    data = write_video(Path("a.mkv"), demo().pictures()).read_bytes()
+    Path("b.mkv").write_bytes(data.replace(b"V_MPEG4/ISO/AVC", b"V_MPEG4/ISO/XYZ"))
+    ran = detc("run", demo().path, "b.mkv", "a.mkv", "--json", status=2)
+    assert "no decoder" in ran.json[0]["error"] and len(ran.json) == 3

@@ -39,19 +39,22 @@ KINDS = {
     "26 obb end to end": ("yolo26n-obb", {"nms": False}),
     "free axes": ("yolov8n", {"dynamic": True}),
 }
+_OF_OTHER_PICTURES = {"4 bands": ("yolov8n", {})}
 
 
 @cache
 def exported(kind):
-    name, options = KINDS[kind]
+    name, options = (KINDS | _OF_OTHER_PICTURES)[kind]
+    channels = 4 if kind == "4 bands" else 3
     layout = yaml_model_load(f"{name}.yaml")
-    layout |= {"nc": 5, "scales": {"n": [0.33, 0.125, 1024]}}
+    layout |= {"nc": 5, "channels": channels, "scales": {"n": [0.33, 0.125, 1024]}}
     (folder := Path(_FOLDER.name, kind)).mkdir()
     YAML.save(file := folder / f"{name}.yaml", layout)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         yolo = ultralytics.YOLO(file)
-        pixels = torch.tensor(np.stack([picture(seed, SIZE, SIZE) for seed in (98, 99)])) / 255
+        pictures = [picture(seed, SIZE, SIZE, channels) for seed in (98, 99)]
+        pixels = torch.tensor(np.stack(pictures)) / 255
         spread(yolo.model, lambda: _run_every_head(yolo.model, pixels), _LAST_LAYERS)
     yolo.model.pt_path = str(file.with_suffix(".pt"))
     return Path(yolo.export(format="onnx", imgsz=SIZE, simplify=False, verbose=False, **options))

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,12 @@ from pycocotools.cocoeval import COCOeval
 
 from detc.runtime.model.metadata import parse_metadata
 from detc.runtime.model.stored import read_model
+from detc.runtime.results.drawing import draw
 from support.cases import DEMO_PICTURES, ROOT, demo, shared
 from support.commands import detc
 from support.labels import write_dataset
+from support.pictures import picture
+from support.yolos import FRAME, predicted, yolo
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 FEW, ONE = DEMO_PICTURES / "few.jpg", DEMO_PICTURES / "one.jpg"
@@ -31,14 +35,14 @@ def test_a_csv_keeps_names_as_text():
     case = demo('model.classes=["none","=1+1","@é,""x""","-2"]')
     (record,) = detc("run", case.path, "=cmd.jpg", "--csv", "r.csv", "--json").json
     rows = read_csv("r.csv")
-    assert ",".join(rows[0]) == "picture,frame,seconds,label,name,score,x1,y1,x2,y2"
+    assert ",".join(rows[0]) == "picture,frame,seconds,label,name,score,x1,y1,x2,y2,limits_hit"
     assert [row["name"] for row in rows] == [f"'{found['name']}" for found in record["detections"]]
     assert {(row["picture"], row["frame"]) for row in rows} == {("'=cmd.jpg", "")}
     assert float(rows[0]["x2"]) == pytest.approx(record["detections"][0]["box"][2], abs=0.01)
 
 
 def test_yolo_labels_count_from_the_first_real_class(here):
-    (record,) = detc("run", demo().path, ONE, "--yolo", "out", "--json").json
+    (record,) = detc("run", demo("postprocess.masks=off").path, ONE, "--yolo", "out", "--json").json
     (found,), (label, x, y, width, height) = record["detections"], np.loadtxt("out/one.txt")
     assert (here / "out" / "classes.txt").read_text().split()[int(label)] == found["name"]
     corners = np.array([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
@@ -75,6 +79,7 @@ def test_pictures_in_subfolders_stay_apart_in_every_output(here):
         shutil.copy(source, f"cams/{camera}/0001.jpg")
     (here / "cams" / "a" / "up").symlink_to(here / "cams")
     files = ["--coco", "r.json", "--csv", "r.csv", "--yolo", "labels", "--draw", "cams/drawn"]
+    files.append("--force")
     for _ in range(2):
         assert len(detc("run", demo().path, "cams", "--recursive", "--json", *files).json) == 2
     names = ["a/0001.jpg"] * 5 + ["b/0001.jpg"]
@@ -141,3 +146,45 @@ def test_a_test_sets_ids_are_all_that_the_results_use(here):
     rows = json.loads((here / "r.json").read_text())
     assert {(row["image_id"], row["category_id"]) for row in rows} == {(5, 1), (5, 2)}
     assert "first page of cams/b/1.tif" in said and "a class's exact name" in said
+
+
+@pytest.mark.parametrize("kind", ["segment", "pose"])
+def test_yolo_labels_are_those_that_ultralytics_writes(kind):
+    Image.fromarray(pixels := picture(0, *FRAME)).save("a.png")
+    case = yolo(kind, *["postprocess.masks=image"] * (kind == "segment"))
+    detc("run", case.path, "a.png", "--yolo", "out")
+    predicted(kind, pixels).save_txt("theirs.txt")
+    ours, theirs = (
+        Path(name).read_text().splitlines()[:10] for name in ("out/a.txt", "theirs.txt")
+    )
+    assert len(ours) == 10
+    for line, other in zip(ours, theirs, strict=True):
+        numbers, others = (np.array(own.split(), float) for own in (line, other))
+        if kind == "segment":  # the parts of a mask may be joined elsewhere
+            numbers, others = (
+                np.unique(own[1:].reshape(-1, 2).round(4), axis=0) for own in (numbers, others)
+            )
+        np.testing.assert_allclose(numbers, others, atol=2e-4)
+
+
+def test_a_bound_that_was_hit_shows_in_the_status_and_in_the_table():
+    case = demo("postprocess.nms.rounds=1")
+    detc("run", case.path, DEMO_PICTURES / "crowd.jpg", "--csv", "r.csv", status=3)
+    assert {row["limits_hit"] for row in read_csv("r.csv")} == {"4"}
+
+
+def test_a_pattern_that_the_shell_left_is_expanded():
+    shutil.copy(ONE, "[1].jpg")
+    shutil.copy(FEW, "1.jpg")
+    for pattern, names in (("*.jpg", ["1.jpg", "[1].jpg"]), ("[1].jpg", ["[1].jpg"])):
+        assert [own["picture"] for own in detc("run", demo().path, pattern, "--json").json] == names
+    assert "no file or folder *.png" in detc("run", demo().path, "*.png", status=2).err
+
+
+def test_names_that_no_font_has_are_told_apart():
+    unassigned = ["\U000e0200", "\U000e0201", "\U000e0202"]
+    case = demo(f"model.classes={json.dumps(['none', *unassigned], ensure_ascii=False)}")
+    assert "no font here" in detc("run", case.path, FEW, "--draw", "out").err
+    (found,) = case.detector([FEW])
+    numbered = replace(found, names=[f"#{label}" for label in found.labels])
+    assert np.array_equal(Image.open("out/few.png"), draw(np.array(Image.open(FEW)), numbered))

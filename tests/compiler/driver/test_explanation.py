@@ -56,3 +56,19 @@ def test_the_graph_is_written_even_if_the_target_refuses_it(here):
     detc("explain", DEMO, "--set", "export.forbid=[TopK]", "--graph", "steps.onnx", status=1)
     assert onnx.load("steps.onnx").functions
     assert "is an input" in detc("explain", DEMO, "--graph", DEMO, status=2).err
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        'model { factory = "os:mkdir" arguments(path = "mark") }',
+        'model { weights = "whole.pt" trust_pickle = true }',
+        'model { onnx = "net.onnx" classes = 1 } head { function = "own.py:read" }',
+    ],
+)
+def test_it_runs_no_code_unless_it_is_asked_to(model, here):
+    for name in ("whole.pt", "net.onnx", "own.py"):
+        (here / name).touch()
+    (here / "a.det").write_text(f"{model} input {{ height = 64 width = 64 }}")
+    assert "`--trust-code`" in detc("explain", "a.det", status=2).err
+    assert not (here / "mark").exists()

@@ -8,6 +8,9 @@ from detc.compiler import SpecError
 from detc.compiler.driver.job import Job
 from detc.compiler.spec.reading import parse_stored
 from detc.compiler.spec.writing import write_spec
+from detc.compiler.verification.compiled.migrations import migrated
+from detc.compiler.verification.compiled.staleness import differences
+from support.cases import Case
 
 SIZE = "input { height = 75 width = 100 }\n"
 BUILD = """
@@ -31,6 +34,28 @@ def test_arguments_keep_their_names_and_types(tmp_path):
     text = write_spec(found.spec.settings)
     assert 'arguments(numClasses = 3, sizes = [1, "none", true], pretrained = none)' in text
     assert write_spec(parse_stored(text)) == text
+
+
+def test_a_compiled_model_holds_only_a_digest_of_the_arguments(tmp_path):
+    code = "from torch import nn\ndef build(token): return nn.Conv2d(3, 5, 16, 16)"
+    (tmp_path / "net.py").write_text(code)
+    text = f"""model {{ factory = "{tmp_path}/net.py:build" classes = 1 arguments(token = "s3cr") }}
+        input {{ height = 64 width = 64 }}
+        head {{ boxes(format = cxcywh, strides = [16]) scores(function = sigmoid) }}
+        postprocess {{ threshold(0.3) nms(iou = 0.5) limit(16) }}"""
+    case = Case(None, text=text)
+    assert b"s3cr" not in case.stored.data and bytes(tmp_path) not in case.stored.data
+    in_format_1 = case.stored.metadata.model_copy(
+        update={
+            "first_format": 1,
+            "traits": {},
+            "spec": case.stored.metadata.spec.replace("model {", 'model { arguments(token = "s3cr")'),
+        }
+    )
+    for token, is_stale in (("s3cr", False), ("other", True)):
+        wanted = Job(case.spec, overrides=[f"model.arguments.token={token}"]).translation
+        for about in (case.stored.metadata, migrated(in_format_1, wanted)):
+            assert ("other `arguments`" in differences(wanted, about)) == is_stale
 
 
 @pytest.mark.parametrize(

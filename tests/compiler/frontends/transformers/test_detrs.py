@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 import transformers
 from PIL import Image
+from transformers.utils.import_utils import is_env_variable_true
 
 from detc.compiler import SpecError, testing
 from detc.compiler.driver.job import Job
@@ -273,3 +274,16 @@ def test_masks_are_left_out_only_on_request(here):
     assert Job(case.spec, None, ["postprocess.masks=off"]).translation.program.masks is None
     detc("init", "seg", "-o", "seg.det", "--height", 64, "--width", 64)
     assert re.search(r"# CHECK: it has masks too.*\n +masks\(off\)", (here / "seg.det").read_text())
+
+
+def test_init_pins_a_hub_model_and_asks_no_bot_to_convert_it(here, monkeypatch):
+    commit, cached = "a" * 40, here / "cache" / "models--owner--detr"
+    shutil.copytree(saved("detr"), cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(here / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    detc("init", "owner/detr", "--height", 75, "--width", 100)
+    assert f'transformers = "owner/detr@{commit}"' in (here / "detr.det").read_text()
+    assert is_env_variable_true("DISABLE_SAFETENSORS_CONVERSION")
