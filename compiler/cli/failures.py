@@ -11,6 +11,7 @@ from detc.runtime.errors import DetcError, EngineError, first_line
 _NO_MEMORY = re.compile(
     r"bad.alloc|out of memory|not enough memory|(can't|cannot|failed to|unable to) allocate", re.I
 )
+_IN_FULL = "  To get all that detc needs, run `pip install .` in its checkout, without `--no-deps`."
 
 
 def describe(error: Exception) -> tuple[list[str], Status]:
@@ -25,6 +26,8 @@ def describe(error: Exception) -> tuple[list[str], Status]:
             return f"error: {error}".split("\n"), status
         case DetcError():
             return [f"error: {error}"], status
+        case ModuleNotFoundError(name=str(name)) if not name.startswith("detc"):
+            return [f"error: this needs `{name}`, which is not installed", _IN_FULL], status
         case OSError(filename=str(name)):
             return [f"error: cannot use {name}: {first_line(error)}"], status
         case _:

@@ -29,12 +29,7 @@ _PAGE = re.compile(r"#\d{6,}$")
 @contextmanager
 def yolo_labels(folder: Path, names: Names, model: Metadata, *, force: bool) -> Iterator[Sink]:
     stems, first = _stems(folder, names, taken={_YOLO_CLASSES}), model.first_label
-    for path in _existing(stems, ".txt"):
-        overwriting.require_free(path, overwriting.EDITABLE, force=force)
-    class_list = folder / f"{_YOLO_CLASSES}.txt"
     classes = "".join(f"{' '.join(name.splitlines())}\n" for name in model.class_names[first:])
-    overwriting.require_free(class_list, overwriting.same_as(classes.encode()), force=force)
-    files.write_atomically(class_list, classes.encode())
     left_out: Counter[str] = Counter()
 
     def lines(outcome: Outcome) -> Iterator[str]:
@@ -47,12 +42,28 @@ def yolo_labels(folder: Path, names: Names, model: Metadata, *, force: bool) -> 
                 shares = _yolo_shares(row, polygon, outcome.size, model.has_keypoint_scores)
                 yield f"{row['label'] - first} {' '.join(f'{share:.6f}' for share in shares)}\n"
 
-    def save(outcome: Outcome) -> None:
-        files.write_atomically(_file(stems, outcome, ".txt"), "".join(lines(outcome)).encode())
-
-    yield save
+    with _label_writer(has_labels=any(_existing(stems, ".txt")), force=force) as write:
+        write(folder / f"{_YOLO_CLASSES}.txt", classes)
+        yield lambda outcome: write(_file(stems, outcome, ".txt"), "".join(lines(outcome)))
     for reason, count in left_out.items():
         terminal.complain(f"warning: {reason}, so {folder} leaves out {count}")
+
+
+@contextmanager
+def _label_writer(*, has_labels: bool, force: bool) -> Iterator[Callable[[Path, str], None]]:
+    """Someone's own labels get none of ours among them, so ours wait until no file has differed."""
+    waiting: dict[Path, bytes] = {}
+
+    def write(path: Path, text: str) -> None:
+        overwriting.require_free(path, overwriting.same_as(data := text.encode()), force=force)
+        if has_labels and not force:
+            waiting[path] = data
+        else:
+            files.write_atomically(path, data)
+
+    yield write
+    for path, data in waiting.items():
+        files.write_atomically(path, data)
 
 
 def _yolo_shares(

@@ -30,8 +30,8 @@ def require_free(
     files.require_writable(path, inputs)
     if not force and files.real(path).exists() and not kind.is_like_it(Path(path)):
         raise DetcError(
-            f"{path} exists, and {kind.objection}: choose another name, or pass `--force` to "
-            "replace it"
+            f"{path} exists already, and {kind.objection}: choose another name, or pass "
+            "`--force` to replace it"
         )
 
 
@@ -98,4 +98,4 @@ TABLE = Kind("holds something other than detc's results", _is_table_of_results)
 REPORT = Kind("is no report", _is_page)
 DRAWING = Kind("is no drawing that detc made", _is_drawing)
 EDITABLE = Kind("may hold your own work", lambda _: False)
-"""Specs and labels, which people correct by hand."""
+"""A spec, which people correct by hand."""

@@ -21,7 +21,8 @@ def failure_of(model: bytes, backend: str) -> str | None:
     last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     if done.returncode in (0, _REFUSED):
         return last_words if done.returncode else None
-    return f"it ended the process with status {done.returncode}: {last_words or 'out of memory?'}"
+    cause = last_words or "has this machine too little memory for it?"
+    return f"it ended the process with status {done.returncode}: {cause}"
 
 
 def _run(backend: str) -> None:

@@ -43,7 +43,7 @@ def is_a_recording(container: Any) -> bool:
     if "mpjpeg" in kinds:  # some cameras make up a huge length
         return False
     is_in_fragments = "mp4" in kinds and not any(own.frames for own in container.streams)
-    return container.size > 0 or (bool(container.duration) and not is_in_fragments)
+    return (container.size or 0) > 0 or (bool(container.duration) and not is_in_fragments)
 
 
 def _open(url: str, ca_file: str | None, timeout: float) -> Any:

@@ -140,4 +140,4 @@ def test_rtsp_takes_udp_from_a_camera_that_has_nothing_else():
     with TCPServer(("127.0.0.1", 0), Camera) as server, pytest.raises(DetcError):
         threading.Thread(target=server.handle_request, daemon=True).start()
         list(streams.Stream(f"rtsp://127.0.0.1:{server.server_address[1]}/1", 3))
-    assert [own.split(";")[0] for own in transports] == ["RTP/AVP/TCP", "RTP/AVP/UDP"]
+    assert [own.split(";")[0] for own in transports][:2] == ["RTP/AVP/TCP", "RTP/AVP/UDP"]

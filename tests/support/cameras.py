@@ -39,6 +39,9 @@ def send(request, data, *, has_length=True):
     request.send_response(200)
     if has_length:
         request.send_header("Content-Length", str(len(data)))
+    elif data:
+        request.send_header("Transfer-Encoding", "chunked")
+        data = b"%x\r\n%s\r\n0\r\n\r\n" % (len(data), data)
     request.end_headers()
     request.wfile.write(data)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import ultralytics
-from ultralytics.nn.tasks import yaml_model_load
+from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 from ultralytics.utils import YAML
 
 from support.cases import Case
@@ -53,6 +53,9 @@ def exported(kind):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         yolo = ultralytics.YOLO(file)
+        if channels != 3:  # only training would read that key
+            own = DetectionModel(layout, ch=channels, verbose=False)
+            own.args, own.task, yolo.model = yolo.model.args, yolo.task, own
         pictures = [picture(seed, SIZE, SIZE, channels) for seed in (98, 99)]
         pixels = torch.tensor(np.stack(pictures)) / 255
         spread(yolo.model, lambda: _run_every_head(yolo.model, pixels), _LAST_LAYERS)

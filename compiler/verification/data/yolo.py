@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +23,14 @@ _FILES_SAMPLED, _FEWEST_ROWS = 100, 5
 _VISIBILITIES = (0, 1, 2)
 _OF_FOUR_CORNERS = (8, 9)  # with or without a score
 _SLACK, _MOST = 0.02, 0.9
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Of a row with more numbers than a box has."""
+
+    starts_with_a_box: bool
+    ends_with_a_track: bool
 
 
 class YoloLabels:
@@ -57,9 +66,10 @@ class YoloLabels:
         if len(found) > 1:
             raise DetcError(f"{self.path} has {len(found)} files named {picture.stem}.txt")
         lines = enumerate(read_text(found[0]).split("\n") if found else [], 1)
-        are_boxes = _start_with_boxes(self._sample, has_keypoints)
+        rows = self._sample
+        layout = _Layout(_start_with_boxes(rows, has_keypoints), _end_with_tracks(rows))
         return [
-            _object(line, f"line {number} of {found[0]}", size, are_boxes)
+            _object(line, f"line {number} of {found[0]}", size, layout)
             for number, line in lines
             if line.strip()
         ]
@@ -75,13 +85,22 @@ class YoloLabels:
         return rows
 
 
+def _may_be_a_track(number: float) -> bool:
+    return number >= 1 and number.is_integer()
+
+
+def _end_with_tracks(rows: list[list[float]]) -> bool:
+    lasts = [row[-1] for row in rows]
+    return all(map(_may_be_a_track, lasts)) and max(lasts, default=0) > 1
+
+
 def _start_with_boxes(rows: list[list[float]], has_keypoints: bool) -> bool:
     """One long row could be a polygon, or a box and more. A folder of them tells which."""
     if len(set(map(len, rows))) != 1:
         return False
     table = np.array(rows)
-    if (table[:, -1] >= 1).all() and (table[:, -1] % 1 == 0).all() and table.shape[1] == 6:
-        return True  # a score and a track's id
+    if table.shape[1] == 6 and all(map(_may_be_a_track, table[:, -1])):
+        return True  # with a score between
     after = table[:, 4:]
     if has_keypoints or (after.shape[1] % 3 == 0 and np.isin(after[:, 2::3], _VISIBILITIES).all()):
         return True
@@ -98,7 +117,7 @@ def _are_keypoints(boxes: NDArray[np.float64], after: NDArray[np.float64], value
     return bool(points.size and is_in_the_picture and is_inside.mean() >= _MOST)
 
 
-def _object(line: str, where: str, size: tuple[int, int], is_a_box: bool) -> Annotation:
+def _object(line: str, where: str, size: tuple[int, int], layout: _Layout) -> Annotation:
     """A centre and a size, with any score or keypoints after them. Or else a polygon's corners."""
     try:
         label, *numbers = map(float, line.split())
@@ -106,12 +125,11 @@ def _object(line: str, where: str, size: tuple[int, int], is_a_box: bool) -> Ann
         raise DetcError(f"{where} is not a label and then numbers with decimal points") from None
     if len(numbers) < 4 or not label.is_integer() or label < 0:
         raise DetcError(f"{where} is not a label, a centre and a size")
-    if len(numbers) < 6 or is_a_box:
+    if len(numbers) < 6 or layout.starts_with_a_box:
         x, y, width, height = numbers[:4]
         xs, ys = [x - width / 2, x + width / 2], [y - height / 2, y + height / 2]
     else:
-        if numbers[-1] > _FARTHEST and numbers[-1].is_integer() and max(numbers[:-1]) <= _FARTHEST:
-            numbers = numbers[:-1]  # a track's id
+        numbers = numbers[:-1] if layout.ends_with_a_track else numbers
         xs, ys = numbers[0 : len(numbers) // 2 * 2 : 2], numbers[1::2]
     if not all(math.isfinite(share) and abs(share) <= _FARTHEST for share in (*xs, *ys)):
         raise DetcError(f"{where} is not in fractions of the picture: is it in pixels?")

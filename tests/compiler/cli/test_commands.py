@@ -63,10 +63,10 @@ def test_verify_exits_with_its_verdict(here):
 
 
 def test_a_refused_graph_leaves_the_earlier_file_whole(here):
-    (here / "demo.onnx").write_text("earlier")
+    demo().compiled.save("demo.onnx")
     refused = detc("compile", DEMO, "--set", "export.forbid=[TopK]", status=1)
     assert "needed by `proposals.top`" in refused.err
-    assert [path.read_text() for path in here.iterdir()] == ["earlier"]
+    assert [path.read_bytes() for path in here.iterdir()] == [demo().stored.data]
 
 
 def test_an_output_never_replaces_an_input(here):

@@ -75,7 +75,7 @@ def test_save_keeps_to_the_rule():
     assert read_model("best.onnx").data == demo().stored.data
 
 
-@pytest.mark.parametrize("name", ["one.txt", "ONE.txt", "one#000003.txt", "classes.txt"])
+@pytest.mark.parametrize("name", ["one.txt", "classes.txt"])
 def test_labels_are_refused_before_any_is_written(name, here):
     (here / "labels").mkdir()
     (here / "labels" / name).touch()  # which says that the picture shows nothing

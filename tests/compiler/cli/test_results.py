@@ -23,6 +23,7 @@ from support.yolos import FRAME, predicted, yolo
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 FEW, ONE = DEMO_PICTURES / "few.jpg", DEMO_PICTURES / "one.jpg"
+_NEW_IN_FORMAT_2 = {"first_format", "has_keypoint_scores", "fits_within", "rounds_to_bytes"}
 
 
 def read_csv(path):
@@ -53,9 +54,20 @@ def test_yolo_labels_count_from_the_first_real_class(here):
 @pytest.mark.parametrize(("family", "first"), [("retina", 0), ("ssd", 1), ("mask", 1)])
 def test_an_older_model_tells_its_background_and_threshold(family, first):
     about = shared(family).stored.metadata
-    older = about.model_dump_json(exclude={"first_label", "threshold", "fit"})
+    about = about.model_copy(update={"first_format": 1})
+    later = {"first_label", "threshold", "fit", *_NEW_IN_FORMAT_2}
+    older = about.model_copy(update={"format": 1}).model_dump_json(exclude=later)
     assert parse_metadata(older, "a model") == about and about.first_label == first
     assert read_model(ROOT / "tests" / "runtime" / "format-1.onnx").metadata.threshold == 0.05
+
+
+@pytest.mark.parametrize("settings", [(), ("input.dtype=float32",)])
+@pytest.mark.parametrize("kind", ["pose", "segment"])
+def test_an_older_yolo_tells_its_size_and_its_keypoints(kind, settings):
+    about = yolo(kind, *settings).stored.metadata.model_copy(update={"first_format": 1})
+    older = about.model_copy(update={"format": 1}).model_dump_json(exclude=_NEW_IN_FORMAT_2)
+    assert parse_metadata(older, "a model") == about
+    assert about.fits_within and about.has_keypoint_scores == (kind == "pose")
 
 
 def test_with_annotations_pycocotools_takes_the_results(here):
@@ -79,7 +91,6 @@ def test_pictures_in_subfolders_stay_apart_in_every_output(here):
         shutil.copy(source, f"cams/{camera}/0001.jpg")
     (here / "cams" / "a" / "up").symlink_to(here / "cams")
     files = ["--coco", "r.json", "--csv", "r.csv", "--yolo", "labels", "--draw", "cams/drawn"]
-    files.append("--force")
     for _ in range(2):
         assert len(detc("run", demo().path, "cams", "--recursive", "--json", *files).json) == 2
     names = ["a/0001.jpg"] * 5 + ["b/0001.jpg"]
@@ -182,7 +193,7 @@ def test_a_pattern_that_the_shell_left_is_expanded():
 
 
 def test_names_that_no_font_has_are_told_apart():
-    unassigned = ["\U000e0200", "\U000e0201", "\U000e0202"]
+    unassigned = ["\u0378", "\u0379", "\u0380"]
     case = demo(f"model.classes={json.dumps(['none', *unassigned], ensure_ascii=False)}")
     assert "no font here" in detc("run", case.path, FEW, "--draw", "out").err
     (found,) = case.detector([FEW])

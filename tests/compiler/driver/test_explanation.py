@@ -6,9 +6,11 @@ from detc.runtime import Detector
 from support.cases import DEMO, DEMO_PICTURES, demo
 from support.commands import detc
 
+EXPLAIN = ("explain", DEMO, "--trust-code")
+
 
 def test_explain_gives_each_values_origin_and_each_steps_shapes():
-    found = detc("explain", DEMO, "--set", "postprocess.limit=7", "--json").json
+    found = detc(*EXPLAIN, "--set", "postprocess.limit=7", "--json").json
     origins = {key: (item["value"], item["origin"]) for key, item in found["settings"].items()}
     assert origins["postprocess.limit.n"] == (7, "--set")
     assert origins["postprocess.threshold.score"][1].startswith(f"{DEMO}:")
@@ -16,13 +18,13 @@ def test_explain_gives_each_values_origin_and_each_steps_shapes():
     assert origins["postprocess.nms.rounds"] == (32, "detc's default")
     assert found["steps"]["preprocess.pad"] == [[1, 3, 256, 320]]
     assert found["steps"]["postprocess.masks"][0] == [1, 7, 28, 28]
-    assert "[200,32,7,7]" in detc("explain", DEMO).out
+    assert "[200,32,7,7]" in detc(*EXPLAIN).out
 
 
 def test_explain_prints_the_program_and_the_passes():
-    shown = detc("explain", DEMO, "--set", "postprocess.limit=7").out
+    shown = detc(*EXPLAIN, "--set", "postprocess.limit=7").out
     assert f"Threshold(score = 0.5)  # {DEMO}:" in shown and "fuse norms > inline > fold" in shown
-    steps = {step["name"]: step for step in detc("explain", DEMO, "--json").json["program"]}
+    steps = {step["name"]: step for step in detc(*EXPLAIN, "--json").json["program"]}
     assert steps["preprocess.resize"]["values"]["rule"] == {
         "kind": "Scale",
         "short": 240,
@@ -40,7 +42,7 @@ def test_explain_prints_the_program_and_the_passes():
 @pytest.mark.wide(keep="settings1")
 def test_the_graph_of_calls_is_the_fp32_model(settings, here):
     overrides = [word for setting in settings for word in ("--set", setting)]
-    found = detc("explain", DEMO, *overrides, "--graph", "steps.onnx", "--json").json
+    found = detc(*EXPLAIN, *overrides, "--graph", "steps.onnx", "--json").json
     calls = [node.op_type for node in onnx.load("steps.onnx").graph.node]
     assert calls == [step["name"] for step in found["program"]]
     pictures = sorted(DEMO_PICTURES.iterdir())
@@ -53,9 +55,9 @@ def test_the_graph_of_calls_is_the_fp32_model(settings, here):
 
 
 def test_the_graph_is_written_even_if_the_target_refuses_it(here):
-    detc("explain", DEMO, "--set", "export.forbid=[TopK]", "--graph", "steps.onnx", status=1)
+    detc(*EXPLAIN, "--set", "export.forbid=[TopK]", "--graph", "steps.onnx", status=1)
     assert onnx.load("steps.onnx").functions
-    assert "is an input" in detc("explain", DEMO, "--graph", DEMO, status=2).err
+    assert "is an input" in detc(*EXPLAIN, "--graph", DEMO, status=2).err
 
 
 @pytest.mark.parametrize(

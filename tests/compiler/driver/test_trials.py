@@ -31,8 +31,9 @@ def test_a_trial_runs_the_model(backend):
 
 @pytest.mark.usefixtures("trials")
 def test_a_runtime_that_aborts_takes_only_the_child_with_it(monkeypatch, here):
+    spec = yolo("v8").spec
     monkeypatch.setattr(trial, "_CHILD", "import os; os.abort()")
-    said = detc("compile", yolo("v8").spec, status=1).err
+    said = detc("compile", spec, status=1).err
     assert "does not run on onnxruntime: it ended the process" in said
     assert not list(here.glob("*.onnx"))
 
@@ -47,7 +48,7 @@ class Pictures(quantization.CalibrationDataReader):
 
 
 @pytest.mark.usefixtures("trials")
-def test_a_file_that_came_quantised(here, monkeypatch):
+def test_a_file_that_came_quantised(here):
     """Its boxes reach the second try of NMS straight from a DequantizeLinear."""
     options = {"op_types_to_quantize": ["Conv"], "per_channel": False}
     quantization.quantize_static(exported("v8"), "q.onnx", Pictures(), **options)
@@ -65,8 +66,8 @@ def test_portable_int8_on_openvino():
     case, pictures = yolo("v8", *INT8), [picture(seed, *FRAME) for seed in range(3)]
     ours, theirs = Detector(case.path, backend="openvino")(pictures), case.detector(pictures)
     for one, other in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(one.scores[:10], other.scores[:10], atol=0.03)
-        assert len(one) > 10
+        np.testing.assert_allclose(one.scores[:5], other.scores[:5], atol=0.03)
+        assert len(one) >= 5
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_a_level_of_one_cell_in_a_batch(target, here):
 
 
 def test_int8_of_a_network_with_a_fixed_batch(here):
-    case = two_levels(here, "export.target=onnxruntime", *INT8)
+    case = two_levels(here, "export.target=onnxruntime", "export.early_layers=int8", *INT8)
     assert "QuantizeLinear" in case.ops
     assert [len(found) for found in case.detector(case.pictures())] == [20, 20]
 

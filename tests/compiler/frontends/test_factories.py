@@ -49,7 +49,9 @@ def test_a_compiled_model_holds_only_a_digest_of_the_arguments(tmp_path):
         update={
             "first_format": 1,
             "traits": {},
-            "spec": case.stored.metadata.spec.replace("model {", 'model { arguments(token = "s3cr")'),
+            "spec": case.stored.metadata.spec.replace(
+                "model {", 'model { arguments(token = "s3cr")'
+            ),
         }
     )
     for token, is_stale in (("s3cr", False), ("other", True)):

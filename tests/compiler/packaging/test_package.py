@@ -106,7 +106,8 @@ def test_deepstreams_config_feeds_the_model_what_it_wants(settings, here):
 def test_deepstream_fits_frames_as_the_model_was_trained(family, keeps_shape, here):
     case = Case(family, "export.outputs=deepstream")
     detc("package", case.path, "--for", "deepstream", "-o", "ds")
-    assert f"maintain-aspect-ratio={keeps_shape}" in (here / "ds" / "config_infer.txt").read_text()
+    lines = (here / "ds" / "config_infer.txt").read_text().splitlines()
+    assert {f"maintain-aspect-ratio={keeps_shape}", "scaling-filter=1"} <= set(lines)
 
 
 def test_deepstream_builds_int8_strongly_typed_and_keeps_its_engine(here):

@@ -99,6 +99,8 @@ WORK = {
 ROUNDING = dict.fromkeys(INT8_PASSES, 0.02) | {Pass.FP16: 0.01}
 # These promise nothing, since they leave most graphs alone. Each has a file of tests.
 OPTIONAL = (Pass.MERGE_FOCUS, Pass.SKIP_BARS, Pass.SPARSE_HEADS)
+# ONNX Runtime cannot run the one's result, and aborts on what the other mends.
+UNRUNNABLE = (Pass.BF16, Pass.SHIELD)
 
 
 def passes_but(*others):
@@ -110,7 +112,7 @@ def work_for(name):
     return written(WORK[name], array, target="onnxruntime"), array
 
 
-@pytest.mark.parametrize("name", passes_but(*OPTIONAL, Pass.BF16), ids=lambda name: name.value)
+@pytest.mark.parametrize("name", passes_but(*OPTIONAL, *UNRUNNABLE), ids=lambda name: name.value)
 def test_a_pass_changes_the_graph_and_keeps_its_results(name):
     model, array = work_for(name)
     before = ir.to_proto(model)
@@ -173,3 +175,11 @@ def test_each_target_supplies_its_own_list():
     assert set(names("tensorrt", precision="int8")) - set(names("tensorrt")) == {
         Pass.INT8_SYMMETRIC
     }
+
+
+def test_a_shielded_loop_loads():
+    model, array = work_for(Pass.SHIELD)
+    manager.run_passes(model, GOAL, [Pass.SHIELD])
+    (result,) = runnable(ir.to_proto(model))(array)
+    rounded = (np.rint(array / 0.05).clip(0, 255) * 0.05).transpose(0, 1, 3, 2)
+    np.testing.assert_allclose(result, rounded + 1, atol=1e-5)

@@ -239,7 +239,7 @@ class TestFixedRows:
         Image.fromarray(picture(0, 64, 64)).save("a.png")
         for names, kept in (('["BG","RG"]', 2), ('["background","RG"]', 1)):
             case = rows(Rows(), f"model.classes={names}")
-            result = detc("run", case.path, "a.png", "--yolo", "y")
+            result = detc("run", case.path, "a.png", "--yolo", "y", "--force")
             assert len((here / "y" / "a.txt").read_text().splitlines()) == kept
             assert ("leaves out 1" in result.err) == (kept == 1)
 

@@ -94,8 +94,10 @@ def test_below_fp32(precision, tmp_path):
     for seed in range(10, 14):  # calibration needs pictures like those that follow
         Image.fromarray(picture(seed, *FRAME)).save(tmp_path / f"{seed}.png")
     case = yolo("v8", f"export.precision={precision}", f"export.calibration={tmp_path}")
-    report = case.matches(case.pictures(6))
-    assert report.matched > 0.7 * report.detections
+    report = case.verify(case.pictures(6))
+    assert report.matched > 0.7 * report.detections > 0
+    # Random weights bear int8 less well than trained ones, and may drift too far to pass.
+    assert report or (precision == "int8" and all("drift" in own for own in report.reasons)), report
 
 
 def test_a_pickle_is_sent_to_the_export_command(here):
