@@ -39,7 +39,7 @@ def first_line(error: BaseException | str) -> str:
 
 def without_secrets(name: object) -> str:
     """Of a URL, only its scheme, host and port: cameras take passwords in all its other parts."""
-    if not (match := _URL.fullmatch(str(name))):
+    if not (match := _URL.search(str(name))):
         return str(name)
     scheme, authority, rest = match.groups()
     host = authority.rpartition("@")[2]

@@ -13,6 +13,7 @@ from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Backend, Force, Overrides, SpecPath, Status
 from detc.compiler.common import overwriting
 from detc.compiler.verification.reporting.report import Report
+from detc.runtime.errors import DetcError
 from detc.runtime.system import files
 
 if TYPE_CHECKING:
@@ -98,15 +99,13 @@ def compile(
     ]
     _require_free(outputs, [*job.files(), annotations, baseline, *pictures], force)
     with showing_progress():
-        compiled = job.compile()
-        report = None if dataset is None else job.verify(compiled, dataset, None, output.name)
-    if report is not None and not report and output.exists():
-        kept, output = output, overwriting.unused_name(output, _UNVERIFIED)
-        describe = describe and overwriting.unused_name(describe, _UNVERIFIED)
-        terminal.complain(f"note: {kept} is as it was. The model that did not pass is {output}")
-    compiled.save(output, force=force)
-    if describe:
-        files.write_atomically(describe, _described(compiled))
+        compiled, report = job.compile(), None
+        try:
+            report = None if dataset is None else job.verify(compiled, dataset, None, output.name)
+        except DetcError:
+            _save(compiled, output, describe, passed=False)
+            raise
+        output = _save(compiled, output, describe, passed=report is None or bool(report))
     if not as_json:
         from detc.compiler.targets.catalog import release
 
@@ -121,6 +120,18 @@ def compile(
         terminal.say(report)
     if report is not None:
         _finish(report, page)
+
+
+def _save(compiled: Compiled, output: Path, describe: Path | None, *, passed: bool) -> Path:
+    """Gives the path that it took. A model that has not passed replaces none."""
+    if not passed and output.exists():
+        kept, output = output, overwriting.unused_name(output, _UNVERIFIED)
+        describe = describe and overwriting.unused_name(describe, _UNVERIFIED)
+        terminal.complain(f"note: {kept} is as it was. The model that did not pass is {output}")
+    compiled.save(output, force=True)  # the rule was applied before the work
+    if describe:
+        files.write_atomically(describe, _described(compiled))
+    return output
 
 
 def _require_free(

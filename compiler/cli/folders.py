@@ -122,8 +122,14 @@ def drawings(folder: Path, names: Names, *, force: bool, is_live: bool = False) 
     if illegible:
         terminal.complain(
             f"warning: no font here has the letters of `{min(illegible)}`, so such names are drawn "
-            "as their labels' numbers: install Noto Sans CJK, or GNU Unifont"
+            "as their labels and codes: install Noto Sans CJK, or GNU Unifont"
         )
+
+
+def unused_for_a_stream(folder: Path, names: Names) -> Names:
+    """What an earlier run saw of a stream cannot be made again, so it keeps its name."""
+    taken = {_PAGE.sub("", path.stem).casefold() for path in folder.glob("*")}
+    return {path: Path(stem.name) for path, stem in _stems(folder, names, taken).items()}
 
 
 def _existing(stems: dict[Path, Path], suffix: str) -> Iterator[Path]:

@@ -157,7 +157,14 @@ class _Files:
         sinks = []
         writing: results.Writing = files.growing if self.is_live else files.replacing
         if self.draw:
-            sinks.append(folders.drawings(self.draw, names, force=self.force, is_live=self.is_live))
+            sinks.append(
+                folders.drawings(
+                    self.draw,
+                    self._names_in(self.draw, names),
+                    force=self.force,
+                    is_live=self.is_live,
+                )
+            )
         if self.coco:
             sinks.append(results.coco_file(self.coco, writing, *self._ids(names, model, recursive)))
         if self.csv:
@@ -168,7 +175,11 @@ class _Files:
             )
             sinks.append(results.csv_file(self.csv, writing, shown, model))
         if self.yolo:
-            sinks.append(folders.yolo_labels(self.yolo, names, model, force=self.force))
+            sinks.append(
+                folders.yolo_labels(
+                    self.yolo, self._names_in(self.yolo, names), model, force=self.force
+                )
+            )
         return list(map(stack.enter_context, sinks))
 
     def say_what_was_written(self, read: str) -> None:
@@ -176,6 +187,10 @@ class _Files:
             terminal.say(f"drew {read} into {self.draw}")
         for path in filter(None, (self.coco, self.csv, self.yolo)):
             terminal.say(f"wrote {path}")
+
+    def _names_in(self, folder: Path, names: results.Names) -> results.Names:
+        keeps_earlier = self.is_live and not self.force
+        return folders.unused_for_a_stream(folder, names) if keeps_earlier else names
 
     def _ids(
         self, names: results.Names, model: Metadata, recursive: bool

@@ -4,14 +4,15 @@ import re
 
 from detc.runtime.errors import without_secrets
 
-_ARGUMENT = re.compile(r"(--[\w-]+=)?([A-Za-z][\w+.-]+://.*)", re.DOTALL)
+# cmd.exe and files of variables pass some quotes on.
+_ARGUMENT = re.compile(r"""(--[\w-]+=)?\s*(["']?)([A-Za-z][\w+.-]+://.*?)\2?\s*""", re.DOTALL)
 _whole: dict[str, str] = {}
 
 
 def concealed(argument: str) -> str:
     if not (match := _ARGUMENT.fullmatch(argument)):
         return argument
-    option, url = match.groups("")
+    option, _, url = match.groups("")
     _whole[shown := without_secrets(url)] = url
     return option + shown
 

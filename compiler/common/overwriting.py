@@ -1,5 +1,6 @@
 """The one rule for every file that detc writes: unless forced, it replaces nobody's work."""
 
+import codecs
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from detc.runtime.system import files
 from detc.runtime.system.files import PathLike
 
 _ENOUGH_TO_TELL = 4096
-_COCO_RESULTS = re.compile(rb'\s*\[\s*(\]|\{[^}]*"score")')
-_METADATA = re.compile(rb'\{\s*"format": \d+,\s*"(first_format|spec)": ')
-_OUR_TABLE = "\ufeffpicture,frame,seconds,".encode()
+_A_FEW_WORDS = re.compile(rb"[\w ]{,40}\s*")
+_COCO_RESULTS = rb'\s*\[\s*(\]|\{[^}]*"score")'
+_METADATA = rb'\{\s*"format": \d+,\s*"(first_format|spec)": '
+_TABLE = codecs.BOM_UTF8 + b"picture,frame,seconds,"
+_REPORT = rb"<!doctype html>.*<title>[^<]*detc"
 
 
 @dataclass(frozen=True)
@@ -62,27 +65,15 @@ def _is_compiled(path: Path) -> bool:
     return True
 
 
-def _is_metadata(path: Path) -> bool:
-    return not (start := _start(path)) or bool(_METADATA.match(start))
+def _starting_with(pattern: bytes, suffix: str) -> Callable[[Path], bool]:
+    """Or blank: empty, or with the right suffix and a few words where its data would be."""
 
+    def is_like_it(path: Path) -> bool:
+        start = _start(path)
+        is_a_placeholder = path.suffix.lower() == suffix and _A_FEW_WORDS.fullmatch(start)
+        return bool(not start or is_a_placeholder or re.match(pattern, start, re.DOTALL))
 
-def _is_coco_results(path: Path) -> bool:
-    """Annotations are JSON too."""
-    start = _start(path)
-    has_no_records = path.suffix.lower() == ".json" and b"{" not in start
-    return not start or has_no_records or bool(_COCO_RESULTS.match(start))
-
-
-def _is_table_of_results(path: Path) -> bool:
-    """Labels and class names come as CSV too."""
-    start = _start(path)
-    has_no_rows = path.suffix.lower() == ".csv" and len(start.splitlines()) < 2
-    return not start or has_no_rows or start.startswith(_OUR_TABLE)
-
-
-def _is_page(path: Path) -> bool:
-    start = _start(path)
-    return not start or path.suffix.lower() in (".htm", ".html") or start.startswith(b"<!doctype")
+    return is_like_it
 
 
 def _is_drawing(path: Path) -> bool:
@@ -92,10 +83,12 @@ def _is_drawing(path: Path) -> bool:
 
 
 MODEL = Kind("is no model that detc made", _is_compiled)
-METADATA = Kind("is no metadata that detc wrote", _is_metadata)
-COCO_RESULTS = Kind("holds something other than COCO results", _is_coco_results)
-TABLE = Kind("holds something other than detc's results", _is_table_of_results)
-REPORT = Kind("is no report", _is_page)
+METADATA = Kind("is no metadata that detc wrote", _starting_with(_METADATA, ".json"))
+COCO_RESULTS = Kind(
+    "holds something other than COCO results", _starting_with(_COCO_RESULTS, ".json")
+)
+TABLE = Kind("holds something other than detc's results", _starting_with(_TABLE, ".csv"))
+REPORT = Kind("is no report of detc's", _starting_with(_REPORT, ".html"))
 DRAWING = Kind("is no drawing that detc made", _is_drawing)
 EDITABLE = Kind("may hold your own work", lambda _: False)
 """A spec, which people correct by hand."""

@@ -17,6 +17,7 @@ _WHOLE = re.compile(r"([0-9]{1,6})(\.0*)?")
 _IN_A_NUMBER = re.compile("[0-9]+,[0-9]")
 _OF_NAMES = re.compile(r"((class|label|category|display)[ _]?)?names?", re.IGNORECASE)
 _OF_CLASSES = re.compile(r"class(es)?|labels?|categor(y|ies)", re.IGNORECASE)
+_OF_A_LIST = re.compile(r"(class|label|category)[ _]?names?|classes|labels|names", re.IGNORECASE)
 _OF_LABELS = re.compile(r"((class|label|category)[ _]?)?(id|index|idx|number|no\.?|#)", re.I)
 _ONE_A_LINE = "write only the names, one to a line, in a .txt file"
 
@@ -30,23 +31,52 @@ class _Column:
     def is_numbers(self) -> bool:
         return all(map(_WHOLE.fullmatch, self.cells))
 
+    @property
+    def is_another_order(self) -> bool:
+        """Whether its numbers could be the labels, and would then move the names."""
+        numbers = [int(float(cell)) for cell in self.cells]
+        counted = list(range(first := min(*numbers, 1), first + len(numbers)))
+        return sorted(numbers) == counted != numbers
+
 
 def read_table(path: Path, lines: list[str]) -> Numbered | None:
     """None if the lines are no table."""
-    if not (cells := _by_column(path, lines)):
-        return None
+    cells = _by_column(path, lines)
+    if cells is None or len(cells) == 1:
+        listed = list(cells[0]) if cells else lines
+        _require_no_heading(path, listed)
+        return None if listed == lines else [(str(n), name) for n, name in enumerate(listed)]
     has_titles = _has_titles(cells)
-    if has_titles and len(cells) == 1:
-        raise DetcError(f"`{cells[0][0]}` in {path} may be a heading or a class: {_ONE_A_LINE}")
     columns = [_Column(own[0], own[1:]) if has_titles else _Column("", own) for own in cells]
     names = _names_among(path, columns)
     labels = _labels_among(path, [own for own in columns if own.is_numbers and own is not names])
     return list(zip(labels or map(str, range(len(names.cells))), names.cells, strict=True))
 
 
+def _is_a_sheet(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv")
+
+
+def _require_no_heading(path: Path, names: Sequence[str]) -> None:
+    """In a text file, `name` is likelier to be a class, as of a form's fields."""
+    first, is_a_heading = names[0], bool(_OF_A_LIST.fullmatch(names[0]))
+    if _is_a_sheet(path):
+        is_from_pandas = first == "0" and not any(map(str.isdecimal, names[1:]))
+        is_a_heading |= is_from_pandas or _is_a_title(first)
+    if is_a_heading and len(names) > 1:
+        raise DetcError(f"`{first}` in {path} may be a heading or a class: {_ONE_A_LINE}")
+
+
+def _is_a_title(cell: str) -> bool:
+    return bool(_OF_NAMES.fullmatch(cell) or _OF_CLASSES.fullmatch(cell))
+
+
 def _by_column(path: Path, lines: list[str]) -> list[tuple[str, ...]] | None:
-    hint = _EXCELS_HINT.fullmatch(lines[0])
-    lines, is_declared = lines[bool(hint) :], hint or path.suffix.lower() in (".csv", ".tsv")
+    hint = _EXCELS_HINT.fullmatch(lines[0]) if len(lines) > 1 else None
+    lines = lines[1:] if hint else lines
+    first_cells = re.split(f"[{_SEPARATORS}]", lines[0])
+    has_titles = len(first_cells) > 1 and any(map(_is_a_title, first_cells))
+    is_declared = bool(hint) or has_titles or _is_a_sheet(path)
     if not is_declared and (len(lines) < 2 or all(map(_IN_A_NUMBER.match, lines))):  # as `1,5 l`
         return None
     for separator in hint[1] if hint else _SEPARATORS:
@@ -54,11 +84,11 @@ def _by_column(path: Path, lines: list[str]) -> list[tuple[str, ...]] | None:
         if len(widths := set(map(len, rows))) == 1 and widths != {1}:
             every = (tuple(map(str.strip, column)) for column in zip(*rows, strict=True))
             filled = [column for column in every if any(column)]
-            return filled if is_declared or not _are_phrases(lines, filled) else None
+            return filled if filled and (is_declared or not _are_phrases(lines, filled)) else None
     if not is_declared:
         return None
     rows = list(csv.reader(lines))
-    if any(len(row) != 1 for row in rows) or all(map(_EXCELS_HINT.match, lines)):
+    if any(any(row[1:]) for row in rows) or (has_titles and len(rows[0]) == 1):
         raise DetcError(f"the rows of {path} differ in their number of columns: {_ONE_A_LINE}")
     return [tuple(row[0].strip() for row in rows)]
 
@@ -73,8 +103,8 @@ def _has_titles(columns: list[tuple[str, ...]]) -> bool:
     if len(columns[0]) < 2:
         return False
     if numbers := [own for own in columns if all(map(_WHOLE.fullmatch, own[1:]))]:
-        return any(not _WHOLE.fullmatch(own[0]) for own in numbers) and len(columns) > 1
-    return any(_OF_NAMES.fullmatch(own[0]) or _OF_CLASSES.fullmatch(own[0]) for own in columns)
+        return any(not _WHOLE.fullmatch(own[0]) for own in numbers)
+    return any(_is_a_title(own[0]) for own in columns)
 
 
 def _names_among(path: Path, columns: list[_Column]) -> _Column:
@@ -88,8 +118,9 @@ def _names_among(path: Path, columns: list[_Column]) -> _Column:
 def _labels_among(path: Path, numbers: list[_Column]) -> list[str] | None:
     """Other columns of numbers, such as counts or colours, have other titles."""
     found = _titled(numbers, _OF_LABELS) or _titled(numbers, _OF_CLASSES)
-    found = found or [own for own in numbers if not own.title or len(numbers) == 1]
-    if len({own.cells for own in found}) > 1:
+    found = found or [own for own in numbers if not own.title]
+    is_in_doubt = not found and any(own.is_another_order for own in numbers)
+    if is_in_doubt or len({own.cells for own in found}) > 1:
         raise DetcError(f"detc cannot tell which column of {path} has the ids: head that one `id`")
     return [cell.partition(".")[0] for cell in found[0].cells] if found else None
 

@@ -17,8 +17,8 @@ MAX_PIXELS = 150_000_000
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TAGS = ExifTags.Base
-_WHITE_IS_ZERO, _PLAIN_ALPHA = 0, (2,)
-_DEEP_COLOUR = re.compile(r"\W*(RGB[AX]?|[RGBA]);16[BLN]")
+_WHITE_IS_ZERO, _IN_PLANES, _PLAIN_ALPHA = 0, 2, (2,)
+_DEEP_COLOUR = re.compile(r"\W*RGB[AX]?;16[BLN]")
 _LUMA = np.array([0.299, 0.587, 0.114])
 _REDUCED, _MASK = 1, 4
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -75,6 +75,12 @@ def are_bands(image: Image.Image, pages: Sequence[int], channels: int) -> bool:
 def read_page(file: IO[bytes], page: int, channels: int) -> NDArray[Any]:
     """Pillow keeps the upper byte of 16-bit colour, so a second pass asks it for the lower."""
     image = _at(file, page)
+    tags = getattr(image, "tag_v2", {})
+    bits = tags.get(_TAGS.BitsPerSample, ())
+    if tags.get(_TAGS.PlanarConfiguration) == _IN_PLANES and 16 in bits[1:]:
+        raise DetcError(
+            "Pillow misreads 16-bit colour that is stored in planes: save it interleaved"
+        )
     layouts = {str(tile[3]) for tile in getattr(image, "tile", ())}
     if image.mode not in ("RGB", "RGBA") or not any(map(_DEEP_COLOUR.match, layouts)):
         return to_array(image, channels)

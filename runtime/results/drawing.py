@@ -34,12 +34,14 @@ def draw(pixels: Pixels, found: Detections) -> Image.Image:
             _dots(pen, found.keypoints[row], line + 1.5, colours[row])
     taken: list[Box] = []
     for row in range(strong):
-        name = " ".join(found.names[row].splitlines())
-        text = (
-            f"{name if fonts.can_draw(name) else f'#{found.labels[row]}'} {found.scores[row]:.2f}"
-        )
+        text = f"{_legible(found.names[row], found.labels[row])} {found.scores[row]:.2f}"
         _caption(pen, image.size, _corners(found, row), text, colours[row], taken)
     return image
+
+
+def _legible(name: str, label: int) -> str:
+    line = " ".join(name.splitlines())
+    return line if fonts.can_draw(line) else f"#{label} {ascii(line)[1:-1]}"
 
 
 def _outline(

@@ -1,5 +1,7 @@
 """Pictures with more bits or more bands than a photo has."""
 
+import struct
+
 import cv2
 import numpy as np
 import pytest
@@ -35,6 +37,14 @@ def test_a_page_for_each_band(channels, here):
     cv2.imwritemulti("a.tif", list(bands.transpose(2, 0, 1).copy()))
     assert np.array_equal(load_picture("a.tif", channels), bands)
     assert (count_pages(here / "a.tif", channels), count_pages(here / "a.tif", 1)) == (1, channels)
+
+
+def test_16_bit_planes_are_refused_and_not_scrambled(here):
+    cv2.imwrite("a.tif", DEEP[..., :3].copy(), [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    interleaved, in_planes = (struct.pack("<HHII", 284, 3, 1, value) for value in (1, 2))
+    (here / "a.tif").write_bytes((here / "a.tif").read_bytes().replace(interleaved, in_planes))
+    with pytest.raises(DetcError, match="stored in planes"):
+        load_picture("a.tif", 3)
 
 
 def test_a_fourth_band_is_never_dropped():

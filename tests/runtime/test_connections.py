@@ -34,6 +34,7 @@ pytestmark = pytest.mark.usefixtures("here")
         ("rtsp://me:a@s3cr/t@cam/1", "rtsp://..."),
         ("rtsp://cam;pwd=s3cr", "rtsp://..."),
         (Path("rtspt://me:s3cr@cam/1"), "rtspt://cam"),
+        (" 'rtsp://me:s3cr@cam/1'", "rtsp://cam"),
         ("C:/photos/a@b.jpg", "C:/photos/a@b.jpg"),
     ],
 )
@@ -48,6 +49,7 @@ def test_a_url_in_the_wrong_place_is_not_shown():
         for command in (
             ["run", model, url, "--json"],
             ["run", url, model],
+            ["run", model, f" '{url}'"],
             ["run", model, url.replace("http", "srt")],
             ["bench", model, f"--image={url}"],
             ["verify", DEMO, "--images", url],

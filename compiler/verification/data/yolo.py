@@ -21,6 +21,7 @@ _NAMES = "classes.txt"
 _FARTHEST = 2
 _FILES_SAMPLED, _FEWEST_ROWS = 100, 5
 _VISIBILITIES = (0, 1, 2)
+_OF_A_TRIANGLE = 6
 _OF_FOUR_CORNERS = (8, 9)  # with or without a score
 _SLACK, _MOST = 0.02, 0.9
 
@@ -85,26 +86,23 @@ class YoloLabels:
         return rows
 
 
-def _may_be_a_track(number: float) -> bool:
-    return number >= 1 and number.is_integer()
-
-
 def _end_with_tracks(rows: list[list[float]]) -> bool:
     lasts = [row[-1] for row in rows]
-    return all(map(_may_be_a_track, lasts)) and max(lasts, default=0) > 1
+    return all(last.is_integer() for last in lasts) and max(lasts, default=0) > 1
 
 
 def _start_with_boxes(rows: list[list[float]], has_keypoints: bool) -> bool:
     """One long row could be a polygon, or a box and more. A folder of them tells which."""
-    if len(set(map(len, rows))) != 1:
-        return False
-    table = np.array(rows)
-    if table.shape[1] == 6 and all(map(_may_be_a_track, table[:, -1])):
-        return True  # with a score between
-    after = table[:, 4:]
-    if has_keypoints or (after.shape[1] % 3 == 0 and np.isin(after[:, 2::3], _VISIBILITIES).all()):
+    long_rows = [row for row in rows if len(row) >= _OF_A_TRIANGLE]
+    if has_keypoints or len(set(map(len, long_rows))) != 1:
+        return has_keypoints
+    table = np.array(long_rows)
+    length, after = table.shape[1], table[:, 4:]
+    if length == _OF_A_TRIANGLE and (table[:, -1] % 1 == 0).all():
+        return True  # with a score and a track's id
+    if after.shape[1] % 3 == 0 and np.isin(after[:, 2::3], _VISIBILITIES).all():
         return True
-    is_telling = len(table) >= _FEWEST_ROWS and table.shape[1] not in _OF_FOUR_CORNERS
+    is_telling = (len(table) >= _FEWEST_ROWS or length % 2 == 1) and length not in _OF_FOUR_CORNERS
     return is_telling and any(_are_keypoints(table[:, :4], after, values) for values in (2, 3))
 
 
@@ -125,7 +123,7 @@ def _object(line: str, where: str, size: tuple[int, int], layout: _Layout) -> An
         raise DetcError(f"{where} is not a label and then numbers with decimal points") from None
     if len(numbers) < 4 or not label.is_integer() or label < 0:
         raise DetcError(f"{where} is not a label, a centre and a size")
-    if len(numbers) < 6 or layout.starts_with_a_box:
+    if len(numbers) < _OF_A_TRIANGLE or layout.starts_with_a_box:
         x, y, width, height = numbers[:4]
         xs, ys = [x - width / 2, x + width / 2], [y - height / 2, y + height / 2]
     else:

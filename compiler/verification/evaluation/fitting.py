@@ -60,6 +60,8 @@ class FittingCost:
 
     def _unfitted(self, picture: Loaded, ours: Detections) -> Trace | None:
         self._fitting.pictures += 1
+        if picture.fitted.closer is not None:  # so not all were letterboxed
+            self._fitting.fit = "auto"
         (height, width), content, trace = picture.fitted.original, picture.fitted.content, None
         if self._takes_huge_ones or height * width <= _MOST_UNRESIZED_PIXELS:
             with suppress(DoesNotFit):

@@ -58,6 +58,15 @@ def test_a_signal_ends_it(name):
     assert len(list(read_frames(Path("out/stream.mp4"), 3))) == len(frames)
 
 
+def test_a_second_run_keeps_the_firsts_recording(here):
+    with serving(mjpeg(FEW, 0.05)) as url:
+        for _ in range(2):
+            stopped(started(url, "--draw", "out", "--yolo", "labels"), signal.SIGTERM, after=1)
+    assert {path.name for path in (here / "out").iterdir()} == {"stream.mp4", "stream-2.mp4"}
+    labels = {path.stem.partition("#")[0] for path in (here / "labels").iterdir()}
+    assert labels == {"classes", "stream", "stream-2"}
+
+
 def test_even_a_kill_leaves_them_whole():
     with serving(mjpeg(FEW, 0.05)) as url:
         stopped(started(url, *FILES), signal.SIGKILL, after=3)

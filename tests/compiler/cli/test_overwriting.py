@@ -23,6 +23,9 @@ WORK = {
     "instances.json": json.dumps({"images": [], "annotations": []}).encode("utf-16"),
     "tasks.json": b'[{"id": 1, "annotations": [{"result": []}]}]',
     "truth.csv": b"file,x,y\na.jpg,1,2\n",
+    "names.json": b'["cat", "dog"]',
+    "names.csv": b"cat,dog\n",
+    "index.html": b"<!doctype html><title>Mine</title>",
     "one.txt": b"1 0.5 0.5 0.25 0.25\n",
 }
 WRITERS = {
@@ -52,7 +55,7 @@ def test_no_output_replaces_work(writer):
         assert Path(name).read_bytes() == data
 
 
-@pytest.mark.parametrize("writer", ["compile", "describe", "coco", "csv"])
+@pytest.mark.parametrize("writer", ["compile", "describe", "report", "coco", "csv"])
 @pytest.mark.usefixtures("compiled_at_once")
 def test_an_output_replaces_its_like_and_with_force_anything(writer):
     Path("out").write_bytes(WORK["one.txt"])
@@ -111,5 +114,8 @@ def test_a_model_that_does_not_pass_never_replaces_one():
         assert failed.json["model"] == beside and beside in failed.err
         assert read_model(beside).data == demo().stored.data
         assert Path("m.onnx").read_bytes() == earlier
+    Path("broken.jpg").touch()
+    detc("compile", DEMO, "-o", "m.onnx", "--images", "broken.jpg", status=2)
+    assert Path("m.onnx").read_bytes() == earlier and Path("m.unverified-3.onnx").exists()
     detc(*command)
     assert read_model("m.onnx").data == demo().stored.data

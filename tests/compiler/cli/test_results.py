@@ -197,5 +197,6 @@ def test_names_that_no_font_has_are_told_apart():
     case = demo(f"model.classes={json.dumps(['none', *unassigned], ensure_ascii=False)}")
     assert "no font here" in detc("run", case.path, FEW, "--draw", "out").err
     (found,) = case.detector([FEW])
-    numbered = replace(found, names=[f"#{label}" for label in found.labels])
+    codes = {1: r"#1 \u0378", 2: r"#2 \u0379", 3: r"#3 \u0380"}
+    numbered = replace(found, names=[codes[label] for label in found.labels])
     assert np.array_equal(Image.open("out/few.png"), draw(np.array(Image.open(FEW)), numbered))

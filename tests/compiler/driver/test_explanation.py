@@ -65,7 +65,8 @@ def test_the_graph_is_written_even_if_the_target_refuses_it(here):
     [
         'model { factory = "os:mkdir" arguments(path = "mark") }',
         'model { weights = "whole.pt" trust_pickle = true }',
-        'model { onnx = "net.onnx" classes = 1 } head { function = "own.py:read" }',
+        'model { onnx = "net.onnx" classes = 1 } head { function = "own.py:read" }'
+        " postprocess { threshold(0.5) nms(iou = 0.5) limit(9) }",
     ],
 )
 def test_it_runs_no_code_unless_it_is_asked_to(model, here):

@@ -31,6 +31,9 @@ FORMS = {
     "no ids.tsv": "name\tcolour\ncat\tred\nno\tblue\n007\tpink\n",
     "one column.csv": 'cat\n"no"\n007\n',
     "pasted from a sheet.txt": "ID\tCategory\n1\tcat\n2\tno\n3\t007\n",
+    "counts.csv": "name,count\ncat,120\nno,45\n007,3\n",
+    "numbered.csv": "0: cat\n1: no\n2: 007\n",
+    "pasted.csv": '"cat",\n"no",\n"007"',
     "dashes.txt": "- cat\n- no\n- 007\n",
     "lines.yaml": "cat\nno\n007\n",
 }
@@ -86,6 +89,10 @@ def test_an_escaped_emoji(tmp_path):
         ("a.csv", "0,cat,red\n1,dog,blue\n", "which column of .* has the names"),
         ("a.csv", "0,1,cat\n1,0,dog\n", "which column of .* has the ids"),
         ("a.csv", "0,cat\n1,dog,small\n", "differ in their number of columns"),
+        ("a.txt", "class_name\ncat\ndog\n", "may be a heading or a class"),
+        ("a.csv", "0\ncat\ndog\n", "may be a heading or a class"),
+        ("a.txt", "id,name\n0,cat\n1,dog, big\n", "differ in their number of columns"),
+        ("a.csv", "name,rank\ncat,3\ndog,1\nbird,2\n", "which column of .* has the ids"),
         ("a.json", "[]", "names no class"),
     ],
 )

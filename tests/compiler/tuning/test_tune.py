@@ -162,3 +162,11 @@ def test_it_keeps_to_its_time_and_says_what_it_could_not_measure(photos):
     out = tuned("--minutes", 0, target="cuda").out
     assert "The time ran out" in out and "Speed was not measured" in out
     assert "exists already" in tuned(status=2).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [(), ("--tighten-bounds",)])
+def test_bounds_are_lowered_only_on_request(options, photos, monkeypatch):
+    monkeypatch.setattr(trials.Laboratory, "speed_of", lambda lab, trial: 1 + len(trial.settings))
+    tuned("--precision", "fp32", *options)
+    assert ("rounds" in Path("out/tuned.det").read_text()) == bool(options)

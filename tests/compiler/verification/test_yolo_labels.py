@@ -12,8 +12,9 @@ CORNERS = "0 0.4 0.3 0.6 0.3 0.6 0.7 0.4 0.7"
 FOLDERS = {
     "keypoints that may be hidden": [f"{BOX} 0.45 0.35 2 0 0 0 0.5 0.6 1"],
     "keypoints with scores": [f"{BOX} 0.45 0.35 0.9 0.5 0.6 0.12"] * 8,
+    "a few with scores": [f"{BOX} 0.45 0.35 0.9 0.5 0.6 0.12 0.5 0.5 0.7", BOX],
     "keypoints alone": [f"{BOX} 0.45 0.35 0.55 0.35 0.5 0.6"] * 8,
-    "a score and a track": [f"{BOX} 0.91 1", f"{BOX} 0.5 17"],
+    "a score and a track": [f"{BOX} 0.91 0", f"{BOX} 0.5 17"],
     "a track": [f"{BOX} 17"],
     "rotated boxes": [CORNERS] * 8,
     "polygons": [f"{CORNERS} 0.4 0.5", CORNERS, BOX],
