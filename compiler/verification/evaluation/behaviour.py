@@ -63,6 +63,10 @@ class CloseUps:
         same_class = np.asarray(whole.labels)[:, None] == near.labels
         follows = (np.nan_to_num(expected.clipped(size).overlap(near.boxes)) * same_class)[in_view]
         stays = (np.nan_to_num(whole.boxes.overlap(near.boxes)) * same_class)[in_view]
+        # A box that is larger than a close-up is about the scene, and is right to stay.
+        are_scenes = _is_the_scene(whole, size)[in_view, None] & _is_the_scene(near, size)
+        follows = np.where(are_scenes, np.maximum(follows, stays), follows)
+        stays = np.where(are_scenes, follows, stays)
         # Either view may find more, so the one with fewer is looked for in the other.
         axis = 1 if in_view.sum() <= len(near) else 0
         self._count(*(each.max(axis, initial=0)[:_BEST_OF_A_PICTURE] for each in (follows, stays)))
@@ -94,6 +98,10 @@ class CloseUps:
                 f"pictures that show the model's objects. If these do, {_SUSPECTS}"
             )
         return Result.of(Check.BEHAVIOUR, doubts=[doubt])
+
+
+def _is_the_scene(rows: Rows, size: Array) -> Array:
+    return np.asarray(rows.boxes.sides.prod(1) > (size * _SHARE_OF_EACH_SIDE).prod())
 
 
 def _region(corner: Array, sides: Array) -> tuple[slice, slice]:

@@ -65,6 +65,15 @@ def test_boxes_that_are_misread_are_inconclusive(boxes, text):
     assert "behave like objects" in report.doubts[0] and "`strides`" in report.doubts[0]
 
 
+def test_a_box_around_the_scene_is_no_evidence_either_way(text):
+    """As a model of page layouts gives for a photo."""
+    scene = (
+        "grid(strides = [8, 16, 32]) boxes(center = [64, 38] + 0 * xy, size = [116, 70] + 0 * wh)"
+    )
+    report = verified(text.replace(BOXES, scene))
+    assert report.doubts[0].startswith("there are too few detections"), report
+
+
 def test_trust_and_the_assertion_skip_the_test(text):
     wrong = Case(None, text=text.replace("[8, 16, 32]", "[32, 16, 8]"))
     trusted = verify(wrong.spec, images=SCENES, overrides=["verify.description=trusted"])
