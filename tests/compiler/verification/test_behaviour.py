@@ -68,7 +68,7 @@ def test_boxes_that_are_misread_are_inconclusive(boxes, text):
 def test_a_box_around_the_scene_is_no_evidence_either_way(text):
     """As a model of page layouts gives for a photo."""
     scene = (
-        "grid(strides = [8, 16, 32]) boxes(center = [64, 38] + 0 * xy, size = [116, 70] + 0 * wh)"
+        "grid(strides = [8, 16, 32]) boxes(center = (64, 38) + 0 * xy, size = (116, 70) + 0 * wh)"
     )
     report = verified(text.replace(BOXES, scene))
     assert report.doubts[0].startswith("there are too few detections"), report
