@@ -7,26 +7,24 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from detc.compiler.cli import folders, results, signals, terminal, urls
+from detc.compiler.cli import results, signals, terminal, urls
 from detc.compiler.cli.compiling import FitChoice
+from detc.compiler.cli.destinations import Destinations
 from detc.compiler.cli.progress import showing_progress
 from detc.compiler.cli.terminal import AsJson, Backend, Force, Status
-from detc.compiler.common import overwriting
 from detc.compiler.common.words import count
 from detc.runtime.errors import DetcError, UnreadablePicture
 from detc.runtime.model import contract
-from detc.runtime.system import files, listing
+from detc.runtime.system import listing
 from detc.runtime.system.progress import announce
 
 if TYPE_CHECKING:
     from detc.runtime.jobs.folders import Outcome, Work
-    from detc.runtime.model.metadata import Metadata
 
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[\w.\[\]:-]+:[0-9]+")
 _MUCH_SHRUNK = 2
@@ -79,7 +77,7 @@ def run(
     from detc.runtime.runners.options import Options
 
     url = next(filter(streams.is_url, images), None)
-    wanted = _Files(draw, coco, annotations, csv, yolo, force, is_live=bool(url))
+    wanted = Destinations(draw, coco, annotations, csv, yolo, force, is_live=bool(url))
     ray = ray and urls.revealed(ray)
     if url and (len(images) > 1 or ray is not None):
         raise DetcError("a stream never ends, so give its URL alone, and without `--ray`")
@@ -129,83 +127,7 @@ def with_ray_address(arguments: list[str]) -> list[str]:
     ]
 
 
-@dataclass(frozen=True)
-class _Files:
-    draw: Path | None
-    coco: Path | None
-    annotations: Path | None
-    csv: Path | None
-    yolo: Path | None
-    force: bool
-    is_live: bool
-
-    def require_writable(self, inputs: list[Path]) -> None:
-        if self.annotations and not self.coco:
-            raise DetcError("`--annotations` gives the ids for `--coco`: add that")
-        if self.coco and self.csv and files.real(self.coco) == files.real(self.csv):
-            raise DetcError(f"`--coco` and `--csv` both name {self.csv}")
-        for path, kind in ((self.coco, overwriting.COCO_RESULTS), (self.csv, overwriting.TABLE)):
-            if path:
-                taken = [*inputs, self.annotations]
-                overwriting.require_free(path, kind, force=self.force, inputs=taken)
-        for folder in filter(None, (self.draw, self.yolo)):
-            files.require_writable(folder / "any file")
-
-    def open(
-        self, stack: ExitStack, names: results.Names, model: Metadata, *, recursive: bool
-    ) -> list[results.Sink]:
-        sinks = []
-        writing: results.Writing = files.growing if self.is_live else files.replacing
-        if self.draw:
-            sinks.append(
-                folders.drawings(
-                    self.draw,
-                    self._names_in(self.draw, names),
-                    force=self.force,
-                    is_live=self.is_live,
-                )
-            )
-        if self.coco:
-            sinks.append(results.coco_file(self.coco, writing, *self._ids(names, model, recursive)))
-        if self.csv:
-            shown = (
-                names
-                if recursive and len(set(names.values())) == len(names)
-                else {p: p for p in names}
-            )
-            sinks.append(results.csv_file(self.csv, writing, shown, model))
-        if self.yolo:
-            sinks.append(
-                folders.yolo_labels(
-                    self.yolo, self._names_in(self.yolo, names), model, force=self.force
-                )
-            )
-        return list(map(stack.enter_context, sinks))
-
-    def say_what_was_written(self, read: str) -> None:
-        if self.draw:
-            terminal.say(f"drew {read} into {self.draw}")
-        for path in filter(None, (self.coco, self.csv, self.yolo)):
-            terminal.say(f"wrote {path}")
-
-    def _names_in(self, folder: Path, names: results.Names) -> results.Names:
-        keeps_earlier = self.is_live and not self.force
-        return folders.unused_for_a_stream(folder, names) if keeps_earlier else names
-
-    def _ids(
-        self, names: results.Names, model: Metadata, recursive: bool
-    ) -> tuple[dict[Path, int | str], dict[int, int] | None]:
-        from detc.runtime.results.coco import image_id
-
-        if self.annotations is None:
-            return {p: n.as_posix() if recursive else image_id(p) for p, n in names.items()}, None
-        from detc.compiler.verification.data.coco import Annotations
-
-        labels = Annotations(self.annotations, needs_labels=False)
-        return results.annotated_ids(labels, names), results.category_ids(labels, model)
-
-
-def _find(images: list[Path], wanted: _Files, *, recursive: bool) -> results.Names:
+def _find(images: list[Path], wanted: Destinations, *, recursive: bool) -> results.Names:
     outputs = filter(None, (wanted.draw, wanted.yolo))
     reads_video = importlib.util.find_spec("av") is not None
     suffixes = listing.PICTURES | listing.VIDEOS if reads_video else listing.PICTURES

@@ -79,15 +79,16 @@ def _by_column(path: Path, lines: list[str]) -> list[tuple[str, ...]] | None:
     is_declared = bool(hint) or has_titles or _is_a_sheet(path)
     if not is_declared and (len(lines) < 2 or all(map(_IN_A_NUMBER.match, lines))):  # as `1,5 l`
         return None
+    ended = [f"{line}\n" for line in lines]  # a quoted cell may go on in the next
     for separator in hint[1] if hint else _SEPARATORS:
-        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        rows = list(csv.reader(ended, delimiter=separator, skipinitialspace=True))
         if len(widths := set(map(len, rows))) == 1 and widths != {1}:
             every = (tuple(map(str.strip, column)) for column in zip(*rows, strict=True))
             filled = [column for column in every if any(column)]
             return filled if filled and (is_declared or not _are_phrases(lines, filled)) else None
     if not is_declared:
         return None
-    rows = list(csv.reader(lines))
+    rows = list(csv.reader(ended))
     if any(any(row[1:]) for row in rows) or (has_titles and len(rows[0]) == 1):
         raise DetcError(f"the rows of {path} differ in their number of columns: {_ONE_A_LINE}")
     return [tuple(row[0].strip() for row in rows)]

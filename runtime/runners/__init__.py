@@ -45,7 +45,7 @@ def choose_backend(model: StoredModel, backend: str | None) -> str:
         raise DetcError(f"there is no backend `{backend}`: choose from {', '.join(_MODULES)}")
     if model.library not in (None, backend):
         raise DetcError(f"this engine runs on `{model.library}`, not on `{backend}`")
-    if backend != cpu and backend not in _BACKENDS_OF.get(target, _MODULES):
+    if backend not in (cpu, model.library, *_BACKENDS_OF.get(target, _MODULES)):
         raise DetcError(
             f"this model was compiled for {target}, and `{backend}` may get it wrong: compile it "
             f"with `target = {backend}`, or with `target = portable`"

@@ -95,6 +95,16 @@ def spelled_out(spec: Spec, notes: Mapping[str, str]) -> str:
     return write_spec(full.settings, notes, spec.head_steps)
 
 
+def cached_commit(
+    repository: str, file: str, revision: str | None, kind: str = "model"
+) -> str | None:
+    """That of a file that was just loaded from the hub. A draft that names it cannot change."""
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, file, revision=revision, repo_type=kind)
+    return Path(cached).parents[file.count("/")].name if isinstance(cached, str) else None
+
+
 def relative(path: Path, output: Path) -> str:
     """A spec and its weights in one tree can then move together."""
     path, folder = path.resolve(), output.parent.resolve()

@@ -15,7 +15,7 @@ from detc.compiler.frontends.pytorch.checkpoint import (
 from detc.compiler.frontends.pytorch.sources import fetch
 from detc.compiler.frontends.pytorch.yolo_checkpoint import YoloCheckpoint
 from detc.compiler.frontends.shared.defaults import fill
-from detc.compiler.frontends.shared.drafts import BOUNDS, NOTES, relative, translated
+from detc.compiler.frontends.shared.drafts import BOUNDS, NOTES, cached_commit, relative, translated
 from detc.compiler.frontends.shared.user_code import importable
 from detc.compiler.frontends.torchvision.loading import builders, identify
 from detc.compiler.frontends.torchvision.loading.state import Ambiguous, find_state
@@ -69,9 +69,17 @@ def draft_spec(request: DraftRequest) -> Draft:
     if (state := _state(source, request)) is not None:
         notes |= _UNRECORDED
         _from_weights(state, values, notes)
+    if isinstance(source, resources.HubFile):
+        values["model.weights"] = _pinned(checkpoint, source)
     translation = translated(request, values, translate)
     spec = fill(translation.spec, {"model.classes": len(translation.program.class_names)})
     return Draft(_HEADER, spec, notes)
+
+
+def _pinned(address: str, file: resources.HubFile) -> str:
+    if not (commit := cached_commit(file.repository, file.name, file.revision, file.kind)):
+        return address
+    return f"{address[: address.index(file.repository)]}{file.repository}@{commit}/{file.name}"
 
 
 def _frame(request: DraftRequest) -> tuple[int, int] | None:

@@ -3,11 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from huggingface_hub import try_to_load_from_cache
-
 from detc.compiler.frontends.interface import MARK, Draft, DraftRequest, Translation
 from detc.compiler.frontends.shared.defaults import fill
-from detc.compiler.frontends.shared.drafts import NOTES, relative, translated
+from detc.compiler.frontends.shared.drafts import NOTES, cached_commit, relative, translated
 from detc.compiler.frontends.transformers.translation import GivesMasks, translate
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import OFF
@@ -41,7 +39,6 @@ def _written(source: str, request: DraftRequest) -> str:
 
 
 def _pinned(spec: Spec) -> Spec:
-    """To the commits that were just loaded, so that the hub cannot change the model later."""
     model = spec.settings.model
     names = {
         "transformers": _at_its_commit(spec, model.transformers, "config.json"),
@@ -55,5 +52,5 @@ def _at_its_commit(spec: Spec, name: str | None, file: str) -> str | None:
     if name is None or spec.path("model.transformers", name).is_dir():
         return name
     repository, _, revision = name.partition("@")
-    cached = try_to_load_from_cache(repository, file, revision=revision or None)
-    return f"{repository}@{Path(cached).parent.name}" if isinstance(cached, str) else name
+    commit = cached_commit(repository, file, revision or None)
+    return f"{repository}@{commit}" if commit else name

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import torchvision
 from torchvision import models
 
 from detc.compiler import SpecError
@@ -22,6 +23,7 @@ from detc.runtime import DetcWarning
 from support import zoo
 from support.calibration import calibrated
 from support.cases import Case
+from support.commands import detc
 
 pytestmark = pytest.mark.slow
 
@@ -132,6 +134,10 @@ def test_a_hub_file_from_the_hubs_cache(tmp_path, monkeypatch):
     Case(None, "model.weights=hf://owner/parts/best/model.pth", text=FACTORY).matches()
     with pytest.raises(SpecError, match=r"cannot fetch other\.pth from owner/parts"):
         load("hf://owner/parts/other.pth")
+    whole = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
+    torch.save(whole.state_dict(), folder / "ssd.pth")
+    detc("init", "hf://owner/parts/best/ssd.pth", "-o", tmp_path / "a.det")
+    assert f'"hf://owner/parts@{commit}/best/ssd.pth"' in (tmp_path / "a.det").read_text()
 
 
 def test_averaged_weights_are_a_choice(tmp_path):
