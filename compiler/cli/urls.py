@@ -10,7 +10,8 @@ _whole: dict[str, str] = {}
 
 
 def concealed(argument: str) -> str:
-    if not (match := _ARGUMENT.fullmatch(argument)):
+    match = _ARGUMENT.fullmatch(argument)
+    if not match or match[3].startswith("hf://"):  # which is a file's name on the hub
         return argument
     option, _, url = match.groups("")
     _whole[shown := without_secrets(url)] = url
