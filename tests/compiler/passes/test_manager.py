@@ -180,6 +180,6 @@ def test_each_target_supplies_its_own_list():
 def test_a_shielded_loop_loads():
     model, array = work_for(Pass.SHIELD)
     manager.run_passes(model, GOAL, [Pass.SHIELD])
-    (result,) = runnable(ir.to_proto(model))(array)
+    result = runnable(ir.to_proto(model))(array)
     rounded = (np.rint(array / 0.05).clip(0, 255) * 0.05).transpose(0, 1, 3, 2)
     np.testing.assert_allclose(result, rounded + 1, atol=1e-5)
