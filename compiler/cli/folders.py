@@ -55,7 +55,9 @@ def _label_writer(*, has_labels: bool, force: bool) -> Iterator[Callable[[Path, 
     waiting: dict[Path, bytes] = {}
 
     def write(path: Path, text: str) -> None:
-        overwriting.require_free(path, overwriting.same_as(data := text.encode()), force=force)
+        data = text.encode()
+        if path.exists():  # the folder has been found writable already
+            overwriting.require_free(path, overwriting.same_as(data), force=force)
         if has_labels and not force:
             waiting[path] = data
         else:

@@ -49,8 +49,10 @@ def _decoded(pixels: Pixels, about: Metadata) -> Pixels:
 
 def _require_its_levels_kept(pixels: Pixels) -> None:
     """A thermal camera's whole scene may lie within a few of the 256 levels of a byte."""
-    span, levels = float(np.ptp(pixels)) * 255, pixels * 255
-    if 1 <= span < _FEWEST_LEVELS and abs(levels - np.rint(levels)).max() > _ROUNDING:
+    if not 1 <= (span := float(np.ptp(pixels)) * 255) < _FEWEST_LEVELS:
+        return
+    levels = pixels * 255
+    if abs(levels - np.rint(levels)).max() > _ROUNDING:
         raise DetcError(
             f"the model keeps 8 bits of a pixel, which leaves this picture {span + 1:.0f} levels: "
             "compile it with `input.dtype = float32` and `resize(filter = linear)`, or scale the "
