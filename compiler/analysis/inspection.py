@@ -11,12 +11,13 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript import optimizer
 
+from detc.compiler.common.maxima import MAX_FILE_BYTES
 from detc.compiler.common.node_names import step_of
 from detc.compiler.common.quiet import quiet
 from detc.compiler.targets.catalog import release
 from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
 from detc.runtime.model import metadata
-from detc.runtime.model.stored import entry, metadata_of
+from detc.runtime.model.stored import entry, metadata_of, weight_bytes
 
 _NODES_SHOWN = 3
 _FOLDING_ROUNDS = 8
@@ -51,6 +52,7 @@ class Inspection:
     """Why the graph is not static. Only `blockers` stop the target."""
     target: str
     blockers: list[Blocker]
+    weight_bytes: int
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -68,6 +70,9 @@ class Inspection:
         for step, cost in self.steps.items():
             weights, largest = cost.weight_bytes / 1e6, cost.largest_tensor_bytes / 1e6
             yield f"{step:26}{cost.nodes:6}{weights:10.1f} MB{largest:14.1f} MB"
+        if self.weight_bytes > MAX_FILE_BYTES:
+            size = self.weight_bytes / 2**30
+            yield f"\nits weights take {size:.1f} GB, and detc compiles up to 2 GB"
         yield f"\nopset {self.opset}, {'not static:' if self.dynamic else 'static'}"
         yield from describe(self.dynamic)
         yield f"{self.target} would refuse it:" if self.blockers else f"legal for {self.target}"
@@ -104,6 +109,7 @@ def inspect(
         ),
         target=f"{against.target} {version}" if version else str(against),
         blockers=check_target(model, against),
+        weight_bytes=weight_bytes(proto),
     )
 
 

@@ -56,6 +56,9 @@ def init(
     classes: Annotated[
         Path | None, _option("FILE", "The class names: one a line, a data.yaml, or JSON.")
     ] = None,
+    families: Annotated[
+        list[Path] | None, _option("DIR", "For an ONNX file: a folder of your own families' specs.")
+    ] = None,
     weights: Annotated[
         Path | None, _option("FILE", "For transformers: a checkpoint, such as Lightning's.")
     ] = None,
@@ -93,6 +96,7 @@ def init(
         size_is_known=bool(height or width),
         weights=weights,
         processor=processor,
+        families=families or (),
     )
     with showing_progress():
         request = drafting.with_pictures(request, images, terminal.complain) if images else request

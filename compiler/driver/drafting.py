@@ -13,11 +13,12 @@ from detc.compiler.common.quiet import quiet
 from detc.compiler.driver.checking import all_rules
 from detc.compiler.driver.compiled import Compiled
 from detc.compiler.driver.evidence import Evidence, gather
-from detc.compiler.frontends.catalog import frontend_for, frontend_to_draft
+from detc.compiler.frontends.catalog import drafter_for, frontend_for
 from detc.compiler.frontends.interface import MARK, Answers, Draft, DraftRequest
 from detc.compiler.frontends.shared import drafts
 from detc.compiler.frontends.shared.defaults import fill
 from detc.compiler.reference import Rows
+from detc.compiler.search.drafter import Search
 from detc.compiler.spec import resources
 from detc.compiler.spec.reading import parse_spec
 from detc.compiler.verification.data.coco import Annotations, Instance
@@ -75,9 +76,11 @@ def with_pictures(request: DraftRequest, folder: Path, warn: Callable[[str], Non
 def draft(request: DraftRequest, checks: Checks, *, compiles: bool) -> Drafted:
     """`compiles` asks for the compiled model, even where the frontend sees no need."""
     request, verifying = _with_answers(request, checks)
-    found = frontend_to_draft(request.source).draft(request)
+    found = drafter_for(request.source, Search()).draft(request)
     if (request.weights or request.processor) and not found.spec.settings.model.transformers:
         raise DetcError("`--weights` and `--processor` are only for a transformers model")
+    if request.families and not found.spec.settings.model.onnx:
+        raise DetcError("`--families` is only for an ONNX file")
     found = replace(found, spec=fill(found.spec, verifying))
     compiled = None
     try:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from detc.compiler.common.errors import TargetError
+from detc.compiler.common.maxima import MAX_FILE_BYTES
 from detc.compiler.common.node_names import step_of
 from detc.compiler.common.places import Places
 from detc.compiler.driver.compiled import Compiled
 from detc.compiler.passes.definition import Goal
 from detc.compiler.program import Program
-from detc.compiler.program.limits import MAX_FILE_BYTES
 from detc.compiler.targets import rules
 from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
 from detc.grammar.diagnostics import Diagnostic
@@ -48,7 +48,10 @@ def _problems(model: ir.Model, goal: Goal, at: Places) -> Iterator[Diagnostic]:
             yield at(step).problem(message, "change this, or choose another `target`")
     for blocker in check(model, [rules.Refuse(goal.forbid, "is forbidden", source="the spec")]):
         steps = ", ".join(f"`{step}`" for step in _steps(blocker))
-        yield at("export.forbid").problem(blocker.reason, f"but it is needed by {steps}")
+        hint = f"but it is needed by {steps}"
+        if blocker.reason.startswith("TopK"):
+            hint = "but every compiled model ranks its detections with it, even with `nms(off)`"
+        yield at("export.forbid").problem(blocker.reason, hint)
     tensors = (value.const_value for value in model.graph.initializers.values())
     if (size := sum(tensor.nbytes for tensor in tensors if tensor)) > MAX_FILE_BYTES:
         message = (

@@ -1,7 +1,7 @@
 """Every frontend, in the order in which they are asked."""
 
 from detc.compiler.frontends.described.frontend import Described
-from detc.compiler.frontends.interface import Frontend
+from detc.compiler.frontends.interface import Drafter, Frontend
 from detc.compiler.frontends.torchvision.frontend import Torchvision
 from detc.compiler.frontends.transformers.frontend import Transformers
 from detc.compiler.spec.spec import Spec
@@ -13,5 +13,7 @@ def frontend_for(spec: Spec) -> Frontend:
     return next(frontend for frontend in FRONTENDS if frontend.claims(spec))
 
 
-def frontend_to_draft(source: str) -> Frontend:
-    return next(frontend for frontend in FRONTENDS if frontend.recognises(source))
+def drafter_for(source: str, of_onnx_files: Drafter) -> Drafter:
+    """torchvision's takes whatever is left."""
+    drafters: tuple[Drafter, ...] = (Transformers(), of_onnx_files, Torchvision())
+    return next(drafter for drafter in drafters if drafter.recognises(source))

@@ -102,6 +102,8 @@ class DraftRequest:
     weights: Path | None = None
     """In place of a transformers model's own."""
     processor: str | None = None
+    families: Sequence[Path] = ()
+    """Folders with the user's own."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class Draft:
 
 
 class Frontend(Protocol):
-    """Only `translate` and `draft` may import a model's library."""
+    """Only `translate` may import a model's library."""
 
     @property
     def rules(self) -> tuple[Constraint, ...]:
@@ -130,6 +132,10 @@ class Frontend(Protocol):
 
     def translate(self, spec: Spec, live: object | None) -> Translation:
         """`live` is a model that the caller has built, in place of the spec's."""
+
+
+class Drafter(Protocol):
+    """Writes a first spec. Only `draft` may import a model's library."""
 
     def recognises(self, source: str) -> bool:
         """Whether `detc init` should ask it for a draft."""

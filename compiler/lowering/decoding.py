@@ -50,22 +50,19 @@ def on_anchors(op: Ops, code: BoxCode, numbers: Value, anchors: Value) -> Boxes:
 
 @dataclass(frozen=True)
 class ByFormulas(EncodedBoxes):
-    numbers: Value
-    """[B,N,4], or with bins for each of the 4."""
+    numbers: tuple[Value, ...]
+    """[B,N,4], or with bins for each of the 4. Or any [B,N,2], and then sides [B,N,1 or 2]."""
     angles: Value | None
     """[B,N,1]."""
     code: BoxFormulas
 
     def decoded(self, op: Ops, rows: Value, labels: Value) -> Boxes:
-        code, numbers = self.code, take(op, self.numbers, rows)
-        if code.bins:
-            numbers = boxes.mean_of_bins(op, numbers, code.bins)
-        pairs = [numbers[..., :2], numbers[..., 2:]]
-        if code.y_first:
-            pairs = [boxes.swapped(op, pair) for pair in pairs]
+        code, pairs = self.code, self._pairs(op, rows)
         known = dict(zip(("xy", "wh") if code.centred else ("lt", "rb"), pairs, strict=True))
         known |= _surroundings(op, code.grid, rows, code.first.names() | code.second.names())
-        first, second = (evaluate(op, f, known, pairs[0].shape) for f in (code.first, code.second))
+        first, second = (
+            evaluate(op, f, known, (*rows.shape, 2)) for f in (code.first, code.second)
+        )
         if self.angles is not None:
             centre, size = (
                 (first, second) if code.centred else (0.5 * (first + second), second - first)
@@ -74,6 +71,17 @@ class ByFormulas(EncodedBoxes):
         if code.centred:
             return Upright(boxes.from_centres(op, first, second))
         return Upright(op.Concat(first, second, axis=2))
+
+    def _pairs(self, op: Ops, rows: Value) -> list[Value]:
+        """Sides with no pair before them stand for both, and no formula reads the first."""
+        parts = [take(op, numbers, rows) for numbers in self.numbers]
+        if self.code.bins:
+            parts = [boxes.mean_of_bins(op, parts[0], self.code.bins)]
+        if parts[0].shape[2] == 4:
+            parts = [parts[0][..., :2], parts[0][..., 2:]]
+        if self.code.y_first:
+            parts = [boxes.swapped(op, part) if part.shape[2] == 2 else part for part in parts]
+        return [parts[0], parts[-1]]
 
 
 def decode_points(op: Ops, code: PointFormula, numbers: Value, rows: Value) -> Value:
@@ -87,17 +95,19 @@ def decode_points(op: Ops, code: PointFormula, numbers: Value, rows: Value) -> V
 def _surroundings(op: Ops, grid: Grid, rows: Value, wanted: set[str]) -> dict[str, Value]:
     """What a formula may know of each row's place: [B,K,1 or 2], but for the canvas's [2]."""
     known = {"canvas": op.constant(grid.canvas[::-1], FLOAT)}
-    for name in sorted(wanted & {"cell", "stride", "anchor"}):
-        table = np.concatenate([_each_row(level, name) for level in grid.levels])
+    for name in sorted(wanted & {"cell", "stride", "anchor", "offset"}):
+        table = np.concatenate([_each_row(level, name, grid.by_anchor) for level in grid.levels])
         known[name] = take(op, op.constant(table[None], FLOAT), rows)
     return known
 
 
-def _each_row(level: Level, name: str) -> NDArray[np.float64]:
-    """Rows run by a cell's row, its column, and then its anchors."""
-    down, across, anchor = np.indices((*level.cells, level.per_cell)).reshape(3, -1)
+def _each_row(level: Level, name: str, by_anchor: bool) -> NDArray[np.float64]:
+    if by_anchor:
+        anchor, down, across = np.indices((level.per_cell, *level.cells)).reshape(3, -1)
+    else:
+        down, across, anchor = np.indices((*level.cells, level.per_cell)).reshape(3, -1)
     if name == "cell":
         return np.stack([across, down], axis=1).astype(float)
     if name == "stride":
         return np.full((level.rows, 1), level.stride, float)
-    return np.array(level.anchors, float)[anchor]
+    return np.array(level.anchors if name == "anchor" else level.offsets, float)[anchor]

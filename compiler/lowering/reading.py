@@ -23,7 +23,7 @@ from detc.compiler.lowering.decoding import ByFormulas, EncodedBoxes, decode_poi
 from detc.compiler.lowering.networks import run_arithmetic, run_whole_network
 from detc.compiler.lowering.pictures import as_canvas
 from detc.compiler.ops.formulas import evaluate
-from detc.compiler.ops.select import take
+from detc.compiler.ops.select import keep_where, take
 from detc.compiler.program.described import (
     Activation,
     Columns,
@@ -58,21 +58,36 @@ def by_function(op: Ops, step: ReadByFunction, raw: Named) -> tuple[Named, Flags
 
 
 def by_columns(op: Ops, step: ReadColumns, raw: Named) -> tuple[RowScores, EncodedBoxes, Flags]:
-    scores, flags = _scores(op, raw, step.scores), Flags()
+    scores = classes = _scores(op, raw, step.scores)
     objectness = None if step.objectness is None else _scores(op, raw, step.objectness)
+    flags = Flags()
     if step.score is not None:
-        known = {"class": scores} | ({} if objectness is None else {"objectness": objectness})
-        scores = evaluate(op, step.score, known, scores.shape)
+        known = {"class": classes} | ({} if objectness is None else {"objectness": objectness})
+        scores = evaluate(op, step.score, known, classes.shape)
         flags = unless_finite(op, raw.batch, scores)
     elif objectness is not None:
-        scores = scores * objectness
+        scores = classes * objectness
+    if objectness is not None and step.least_objectness is not None:
+        scores = keep_where(op, objectness > step.least_objectness, scores)
+    if step.peaks:
+        scores = keep_where(op, classes >= _best_nearby(op, classes, step), scores)
     labels = None if step.labels is None else read(op, raw, step.labels)[..., 0].to(op.index_type)
     angles = None if step.angle is None else read(op, raw, step.angle)
-    return (
-        RowScores(scores, labels),
-        ByFormulas(read(op, raw, step.boxes), angles, step.code),
-        flags,
-    )
+    numbers = tuple(read(op, raw, columns) for columns in (step.boxes, step.sides) if columns)
+    return RowScores(scores, labels), ByFormulas(numbers, angles, step.code), flags
+
+
+def _best_nearby(op: Ops, scores: Value, step: ReadColumns) -> Value:
+    """[B,N,C]: for each row and class, the best among the cells around it with the same anchor."""
+    grid, side, (batch, _, classes) = step.code.grid, step.peaks or 1, scores.shape
+    levels, start = [], 0
+    for level in grid.levels:
+        rows, start = scores[:, start : start + level.rows], start + level.rows
+        count = batch * level.per_cell if grid.by_anchor else batch
+        planes = rows.reshape(count, *level.cells, -1).transpose(0, 3, 1, 2)
+        best = op.MaxPool(planes, kernel_shape=[side, side], pads=[side // 2] * 4)
+        levels.append(best.transpose(0, 2, 3, 1).reshape(batch, -1, classes))
+    return op.Concat(*levels, axis=1) if len(levels) > 1 else levels[0]
 
 
 def keypoints(op: Ops, step: ReadKeypoints, raw: Named, detections: Detections) -> Keypoints:

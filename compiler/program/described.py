@@ -49,6 +49,7 @@ class Level:
     per_cell: int = 1
     anchors: tuple[tuple[float, float], ...] = ()
     """A width and a height for each of a cell's rows, or none."""
+    offsets: tuple[tuple[float, float], ...] = ()
 
     @property
     def rows(self) -> int:
@@ -61,6 +62,8 @@ class Grid:
 
     canvas: Size
     levels: tuple[Level, ...] = ()
+    by_anchor: bool = False
+    """Whether a level's rows run by anchor and then by cell, and not the other way round."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,8 @@ class ReadByFunction(Step):
 @dataclass(frozen=True)
 class ReadColumns(Step):
     raw: Ref[kinds.Raw]
-    boxes: Columns
+    boxes: Columns | None
+    """Beside `sides`, these are only the first pair, and there may be none."""
     code: BoxFormulas
     scores: Scores
     objectness: Scores | None = None
@@ -137,6 +141,10 @@ class ReadColumns(Step):
     """Of `objectness` and `class`. None is their product."""
     labels: Columns | None = None
     angle: Columns | None = None
+    sides: Columns | None = None
+    least_objectness: float | None = None
+    peaks: int | None = None
+    """The side of the square of cells of which a score must be the best."""
 
     result = Result(kinds.RowScores)
     encoded = Result(kinds.EncodedBoxes)
@@ -144,7 +152,8 @@ class ReadColumns(Step):
 
     def needed_names(self) -> dict[Ref[kinds.Kind], set[str]]:
         objectness = self.objectness.columns if self.objectness else None
-        read = filter(None, (self.boxes, self.scores.columns, objectness, self.labels, self.angle))
+        of_boxes = self.boxes, self.sides, self.angle
+        read = filter(None, (*of_boxes, self.scores.columns, objectness, self.labels))
         return {self.raw: {output for columns in read for output in columns.outputs}}
 
 

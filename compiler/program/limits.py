@@ -2,14 +2,11 @@
 
 import math
 
-from detc.compiler.common.maxima import MAX_ELEMENTS
+from detc.compiler.common.maxima import MAX_ELEMENTS, MAX_FILE_BYTES
 from detc.compiler.program.described import Predict
 from detc.compiler.program.layers import Backbone
 from detc.compiler.program.postprocess import Limit
 from detc.compiler.program.program import Program
-
-# Protobuf's limit, less room for the nodes.
-MAX_FILE_BYTES = 2**31 - (16 << 20)
 
 
 def require_within_limits(program: Program) -> None:

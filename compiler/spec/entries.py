@@ -28,7 +28,7 @@ def _dropped(key: str, layer: Entries) -> bool:
     owner = parent(key)
     if ARGUMENTS in (key, owner):
         return _dropped("model.factory", layer)
-    if INPUTS in (key, owner):
+    if INPUTS in (key, owner) or key == "model.picture":
         return _dropped("model.onnx", layer)
     if owner and _is_outvoted(owner, layer):
         return True

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 from detc.compiler.common.formulas import (
     FUNCTIONS,
@@ -14,6 +15,8 @@ from detc.compiler.common.formulas import (
 )
 from detc.grammar import syntax
 from detc.grammar.diagnostics import Diagnostic, respelt
+from detc.grammar.parser import parse_value
+from detc.grammar.source import Source, Span
 
 MEANINGS = {
     "xy": "The first pair of a box's columns, or a keypoint's own pair.",
@@ -23,6 +26,7 @@ MEANINGS = {
     "cell": "The column and the row of the cell of `grid` that this row belongs to, from 0.",
     "stride": "The pixels from one cell to the next, on this row's level of `grid`.",
     "anchor": "The width and the height of this row's anchor in `grid`, in pixels.",
+    "offset": "This row's pair among the `offsets` of `grid`.",
     "canvas": "The width and the height of the picture that the network sees.",
     "objectness": "The row's objectness, after its `function`.",
     "class": "The row's score for a class, after its `function`.",
@@ -33,7 +37,7 @@ MEANINGS = {
     "min": "`min(a, b)` is the smaller of the two, for x and y apart.",
     "max": "`max(a, b)` is the larger of the two, for x and y apart.",
 }
-_PAIRS = {"xy", "wh", "lt", "rb", "cell", "anchor", "canvas"}
+_PAIRS = {"xy", "wh", "lt", "rb", "cell", "anchor", "offset", "canvas"}
 _LARGEST = 3e38
 
 
@@ -103,6 +107,15 @@ class FormulaReader:
     def _refuse(self, node: syntax.Literal, message: str, hint: str) -> Formula:
         self.problems.append(Diagnostic(message, node.span, hint))
         return Constant(0)
+
+
+@cache
+def formula(text: str) -> Formula:
+    """One that detc itself has written."""
+    reader = FormulaReader(list(MEANINGS))
+    found = reader.read(parse_value(Span(Source("a formula", text), 0, len(text))))
+    assert not reader.problems, text
+    return found
 
 
 def _is_pair(formula: Formula) -> bool:

@@ -10,9 +10,11 @@ from detc.compiler.common.errors import SpecError
 from detc.compiler.spec import foreign, vocabulary
 from detc.compiler.spec.binding import Binder
 from detc.compiler.spec.entries import Entries, Entry, merge, nest
+from detc.compiler.spec.migrations import where_it_is_now
 from detc.compiler.spec.overrides import bind_override
 from detc.compiler.spec.rules import RULES, Constraint, check_rules, has_decimal_comma
 from detc.compiler.spec.schema import Settings
+from detc.compiler.spec.shorthands import with_a_grid
 from detc.compiler.spec.spec import Spec, locate
 from detc.compiler.spec.text import read_text
 from detc.grammar import syntax
@@ -44,8 +46,7 @@ def parse_spec(
     for override in overrides:
         entries = merge(entries, bind_override(override, found))
     misnamed = bool(found)
-    settings, refused = _validate(entries, found)
-    spec = Spec(settings, _spans(source, entries))
+    spec, refused = _spec(source, entries, found)
     found += check_rules(spec, rules(spec), refused, misnamed=misnamed)
     if found:
         raise SpecError(*_abridged(sorted(found, key=_position)))
@@ -55,8 +56,8 @@ def parse_spec(
 def parse_stored(text: str) -> Settings:
     """A compiled model's own spec. What this release does not know in it is left out."""
     ignored: list[Diagnostic] = []
-    entries = _entries(Source("the model's spec", text), (), ignored, read_source)
-    return _validate(entries, ignored)[0]
+    source = Source("the model's spec", text)
+    return _spec(source, _entries(source, (), ignored, read_source), ignored)[0].settings
 
 
 def lenient_spec(source: Source, own: Entries, base: tuple[str, Span] | None, read: Reader) -> Spec:
@@ -65,13 +66,17 @@ def lenient_spec(source: Source, own: Entries, base: tuple[str, Span] | None, re
     inherited: Entries = {}
     if base:
         with suppress(DetcError):
-            inherited = _entries(read(locate(*base)), (), ignored, read)
-    entries = merge(inherited, own)
-    return Spec(_validate(entries, ignored)[0], _spans(source, entries))
+            inherited = _entries(read(where_it_is_now(locate(*base))), (), ignored, read)
+    return _spec(source, merge(inherited, own), ignored)[0]
 
 
-def _spans(source: Source, entries: Entries) -> dict[str, Span]:
-    return {"": Span(source, 0, 0)} | {key: entry.span for key, entry in entries.items()}
+def _spec(source: Source, entries: Entries, found: list[Diagnostic]) -> tuple[Spec, set[str]]:
+    """Also gives the keys whose values were refused."""
+    settings, refused = _validate(entries, found)
+    if (in_full := with_a_grid(entries, settings.head, found)) is not entries:
+        settings, _ = _validate(in_full, [])
+    spans = {key: entry.span for key, entry in in_full.items()}
+    return Spec(settings, {"": Span(source, 0, 0)} | spans), refused
 
 
 def _entries(
@@ -106,7 +111,7 @@ def _base(
         raise SpecError(Diagnostic(message, keyword.span, hint, replacement="extend"))
     if not first:
         raise SpecError(Diagnostic("a spec has one base", span, "let that base extend this file"))
-    path = locate(extend.path.value, span)
+    path = where_it_is_now(locate(extend.path.value, span))
     try:
         source = read(path)
     except DetcError as error:

@@ -205,6 +205,8 @@ def _calibration(spec: Spec) -> Problems:
         return
     if (folder := resources.calibration(spec)) is None:
         hint = 'add `calibration = "folder"`, with pictures like those that it will see'
+        if spec.settings.model.onnx:
+            hint += ". If the file is quantised already, remove this: its 8-bit layers stay"
         yield spec.at("export.precision").problem("`int8` needs pictures to calibrate on", hint)
     elif not os.path.isdir(folder):  # noqa: PTH112
         hint = "paths are relative to this file"

@@ -28,7 +28,10 @@ class Spec:
     @property
     def head_steps(self) -> list[str]:
         """The keys of those that take columns, in the order written."""
-        return [key for key in self.spans if parent(key) == "head" and leaf(key) in COLUMN_STEPS]
+        steps = [key for key in self.spans if parent(key) == "head" and leaf(key) in COLUMN_STEPS]
+        if "head.sides" in steps and not self.settings.head.boxes.reads_xy:
+            return [key for key in steps if key != "head.boxes"]
+        return steps
 
     def path(self, key: str, written: str) -> Path:
         return locate(written, self.at(key).span)

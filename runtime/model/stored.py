@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,6 +46,14 @@ def external_files(path: Path) -> set[Path]:
     tensors = [*graph.initializer, *(a.t for node in graph.node for a in node.attribute)]
     entries = (item for tensor in tensors for item in tensor.external_data)
     return {path.parent / item.value for item in entries if item.key == "location"}
+
+
+def weight_bytes(proto: onnx.ModelProto) -> int:
+    """Wherever they are kept."""
+    return sum(
+        math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        for tensor in proto.graph.initializer
+    )
 
 
 def parse_onnx(data: bytes, origin: PathLike) -> onnx.ModelProto:

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from detc.compiler.driver.job import Job
 from detc.runtime import Detector
 from support import publishers as p
-from support.cases import ROOT
+from support.cases import shipped
 from support.published import Host, offsets
 
 LARGEST, SIDE = (1080, 1920), 416
@@ -39,7 +39,7 @@ def detector(file, target, sizes):
     settings = [f"model.onnx={file}", f"export.target={target}", *sizes]
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        Job(ROOT / "specs" / "yolox.det", None, settings).compile().save(path)
+        Job(shipped("yolox"), None, settings).compile().save(path)
         return Detector(path, backend=target)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from support.editor import started
 
 ROUNDS, LINES = 50, 200
-SPECS = Path(__file__).parents[2] / "specs"
+SPECS = Path(__file__).parents[2] / "specs" / "examples"
 
 
 def long_spec(last_step):

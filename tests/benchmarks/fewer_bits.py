@@ -40,7 +40,7 @@ from detc.compiler.verification.verdict import Status
 from detc.runtime.model.stored import from_proto
 from detc.runtime.pictures.inputs import pack
 from detc.runtime.results.detections import unpack
-from support.cases import ROOT
+from support.cases import shipped
 
 SPECS = {
     "yolov8n": "yolo11",
@@ -91,7 +91,7 @@ class Network:
         names = [each.name for each in sorted(self._labels.categories, key=lambda each: each.id)]
         settings = [f"model.onnx={files / name}.onnx", f"model.classes={json.dumps(names)}"]
         settings += ["input.height=480", "input.width=640", "export.target=onnxruntime"]
-        self._job = Job(ROOT / "specs" / f"{SPECS[name]}.det", None, settings, lambda _: None)
+        self._job = Job(shipped(SPECS[name]), None, settings, lambda _: None)
         self.threshold = self._job.spec.settings.postprocess.threshold.score
         self.photos, self._scratch = len(listed := sorted(photos.glob("*.jpg"))), scratch
         for folder, gain in (("photos", 1), ("dark", 0.2)):

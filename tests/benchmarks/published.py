@@ -2,7 +2,7 @@
 
 usage: published.py FILES PHOTOS [NAME ...]
 
-FILES holds each as NAME.onnx, where specs/NAME.det is its spec. Each photo is resized to one of two
+FILES holds each as NAME.onnx, and NAME.det in specs/ is its spec. Each photo is resized to one of two
 frames, by whether it is wide or tall.
 """
 
@@ -24,7 +24,7 @@ WIDE, TALL = (413, 620), (600, 437)
 
 def frames(folder):
     found = {WIDE: [], TALL: []}
-    for path in sorted(folder.glob("*.jpg")):
+    for path in sorted([*folder.glob("*.jpg"), *folder.glob("*.png")]):
         photo = Image.open(path).convert("RGB")
         frame = WIDE if photo.width >= photo.height else TALL
         found[frame].append(np.array(photo.resize(frame[::-1])))

@@ -26,7 +26,7 @@ from detc.compiler.driver.job import Job
 from detc.runtime import Detector
 
 TARGETS, ROUNDS = ("onnxruntime", "openvino"), 9
-SPECS = Path(__file__).parents[2] / "specs"
+SPECS = Path(__file__).parents[2] / "specs" / "families"
 
 
 def frames_in(folder):

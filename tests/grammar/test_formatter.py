@@ -81,4 +81,4 @@ def test_a_broken_file_is_left_alone_and_the_others_go_on(here):
 
 
 def test_the_shipped_specs_are_formatted():
-    assert detc("fmt", "--check", *(ROOT / "specs").glob("*.det")).out == ""
+    assert detc("fmt", "--check", *(ROOT / "specs").rglob("*.det")).out == ""

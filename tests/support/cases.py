@@ -13,6 +13,14 @@ from support import zoo
 from support.pictures import HEIGHT, WIDTH, picture
 
 ROOT = Path(__file__).parents[2]
+
+
+def shipped(name):
+    """The spec of that name, in whichever folder of specs/ it is."""
+    (path,) = (ROOT / "specs").rglob(f"{name}.det")
+    return path
+
+
 DEMO = ROOT / "specs" / "demo.det"
 DEMO_PICTURES = ROOT / "specs" / "demo" / "pictures"
 

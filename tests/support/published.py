@@ -7,7 +7,7 @@ import onnxruntime
 from scipy.optimize import linear_sum_assignment
 
 from detc.runtime.results.boxes import Upright
-from support.cases import ROOT, Case
+from support.cases import Case, shipped
 
 
 def case_for(name, file, frame, *settings):
@@ -18,7 +18,7 @@ def case_for(name, file, frame, *settings):
             f"preprocess.resize.{k}={-(-v // 32) * 32}"
             for k, v in (("height", height), ("width", width))
         ]
-    return Case(None, *own, *settings, text=f'extend "{(ROOT / "specs" / name).as_posix()}.det"')
+    return Case(None, *own, *settings, text=f'extend "{shipped(name).as_posix()}"')
 
 
 class Host:

@@ -1,4 +1,4 @@
-"""What the publishers of 18 ONNX detectors do around their files, in NumPy and OpenCV.
+"""What the publishers of 28 ONNX detectors do around their files, in NumPy and OpenCV.
 
 Each takes a network, an RGB picture and `quirks`. With those it does what its spec leaves out.
 """
@@ -125,7 +125,7 @@ def joined(outputs):
 
 
 def pairs(numbers):
-    return numbers.reshape(len(numbers), -1, 2)
+    return numbers.reshape(len(numbers), numbers.shape[1] // 2, 2)
 
 
 def sigmoid(x):
@@ -211,11 +211,14 @@ def blazeface_e2e(net, rgb, quirks):
 
 def blazeface(net, rgb, quirks):
     outputs = net(cv2.resize(rgb.astype(np.float32), (128, 128))[None] / 127.5 - 1)
-    numbers, (cells, stride) = joined(outputs[2:]), grid(128, 128, (8, 16), (2, 6))
+    return _as_mediapipe(joined(outputs[2:]), joined(outputs[:2])).moved(size_of(rgb) / 128)
+
+
+def _as_mediapipe(numbers, logits):
+    cells, stride = grid(128, 128, (8, 16), (2, 6))
     middles = (cells + 0.5) * stride
     boxes, points = corners(middles + numbers[:, :2], numbers[:, 2:4]), pairs(numbers[:, 4:])
-    found = above(0.75, boxes, sigmoid(joined(outputs[:2])), middles[:, None] + points)
-    return averaged(found, 0.3).moved(size_of(rgb) / 128)
+    return averaged(above(0.75, boxes, sigmoid(logits), middles[:, None] + points), 0.3)
 
 
 def yunet(net, rgb, quirks):
@@ -324,11 +327,109 @@ def fastestdet(net, rgb, quirks):
     return nms(found.whole(), 0.45, plus=1) if quirks else nms(found, 0.45)
 
 
+def yolo11_face(net, rgb, quirks):
+    canvas, size, pad = boxed(rgb, 640, 114, centred=True, whole=round)
+    rows = net(blob(canvas) / 255)[0][0].T
+    found = nms(above(0.15, corners(rows[:, :2], rows[:, 2:4]), rows[:, 4:]), 0.45)
+    return found.at(slice(300)).moved(size_of(rgb) / size, pad).clipped(size_of(rgb))
+
+
+def v5lite_hand(net, rgb, quirks):
+    """It ranks by the objectness, where its script ranks by a class score that is always near 1."""
+    canvas, size, pad = boxed(rgb, 320, 0, centred=True, resize=by_area)
+    rows = net(blob(canvas) / 255)[0][0]
+    anchors = [10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326]
+    strides = np.repeat([8, 16, 32], 3)
+    cells, stride = (
+        np.vstack(each) for each in zip(*(grid(320, 320, [s]) for s in strides), strict=True)
+    )
+    sides = np.reshape(anchors, (9, 2)).repeat((320 // strides) ** 2, axis=0)
+    boxes = corners((cells + 2 * rows[:, :2] - 0.5) * stride, (2 * rows[:, 2:4]) ** 2 * sides)
+    found = above(0.5, boxes, rows[:, 4:5] * (rows[:, 5:] > 0.5))
+    return nms(found, 0.6).moved(size_of(rgb) / size, pad)
+
+
+def _without_points(boxes, scores, labels):
+    return Found(boxes.astype(float), scores, labels, np.zeros((len(boxes), 0, 2)))
+
+
+def rtmdet_nano(net, rgb, quirks):
+    """By the pipeline.json beside it."""
+    canvas, size, _ = boxed(rgb[..., ::-1], 320, 114, centred=False, whole=round)
+    rows, labels = net(
+        blob((canvas - np.array([103.53, 116.28, 123.675])) / (57.375, 57.12, 58.395))
+    )
+    found = _without_points(rows[0, :, :4], rows[0, :, 4], labels[0])
+    return found.at(found.scores > 0.3).moved(size_of(rgb) / size)
+
+
+def hagrid_hand(net, rgb, quirks):
+    boxes, _, scores = net(blob((cv2.resize(rgb, (320, 240)) - 127.0) / 128))
+    found = _without_points(boxes, scores, np.zeros(len(boxes), int)).moved(size_of(rgb))
+    return found.whole() if quirks else found
+
+
+def blazepalm(net, rgb, quirks):
+    numbers, logits = net(blob(cv2.resize(rgb.astype(np.float32), (128, 128))) / 127.5 - 1)
+    return _as_mediapipe(numbers[0], logits[0]).moved(size_of(rgb) / 128)
+
+
+def on_priors(numbers, centres, sides):
+    """The boxes, and the points that follow them."""
+    boxes = corners(centres + 0.1 * numbers[:, :2] * sides, sides * np.exp(0.2 * numbers[:, 2:4]))
+    return boxes, centres[:, None] + 0.1 * pairs(numbers[:, 4:]) * sides[:, None]
+
+
+def yunet_2021(net, rgb, quirks):
+    numbers, chances, iou = net(blob(cv2.resize(rgb, (160, 120))))
+    sides = {8: (10, 16, 24), 16: (32, 48), 32: (64, 96), 64: (128, 192, 256)}
+    each = (priors(120 // s * s, 160 // s * s, [s], [own]) for s, own in sides.items())
+    boxes, points = on_priors(numbers, *map(np.vstack, zip(*each, strict=True)))
+    found = above(0.6, boxes, np.sqrt(chances[:, 1:] * iou.clip(0, 1)), points)
+    return nms(found, 0.3).moved(size_of(rgb) / (160, 120))
+
+
+def faceboxes(net, rgb, quirks):
+    """For pictures of up to 720x1080, which it leaves at their size."""
+    numbers, chances = (x[0] for x in net(blob(rgb[..., ::-1] - np.array([104, 117, 123]))))
+    dense = [(x / n, y / n, 128 / n) for n in (4, 2) for y in range(n) for x in range(n)]
+    levels = {32: [*dense, (0.5, 0.5, 128)], 64: [(0.5, 0.5, 256)], 128: [(0.5, 0.5, 512)]}
+    cells, stride = grid(*rgb.shape[:2], levels, map(len, levels.values()))
+    own = np.vstack([np.resize(each, ((stride == s).sum(), 3)) for s, each in levels.items()])
+    boxes, _ = on_priors(numbers, (cells + own[:, :2]) * stride, own[:, 2:])
+    return nms(above(0.5, boxes, chances[:, 1:]), 0.3, plus=int(quirks))
+
+
+def retinaplate(net, rgb, quirks):
+    canvas, size, pad = boxed(rgb[..., ::-1], 640, 0, centred=True, resize=by_area)
+    offsets, chances, points = net(blob(canvas - np.array([104, 117, 123])))
+    each = priors(640, 640, (8, 16, 32), ((24, 48), (96, 192), (384, 768)))
+    boxes, points = on_priors(np.hstack([offsets, points]), *each)
+    return nms(above(0.6, boxes, chances[:, 1:], points), 0.4).moved(size_of(rgb) / size, pad)
+
+
+def osf_retinaface(net, rgb, quirks):
+    pixels = cv2.resize(rgb[..., ::-1], (640, 640)) - np.array([104, 117, 123])
+    offsets, chances, points = (output[0] for output in net(blob(pixels)))
+    each = priors(640, 640, (8, 16, 32), ((16, 32), (64, 128), (256, 512)))
+    boxes, points = on_priors(np.hstack([offsets, points]), *each)
+    found = above(0.4, boxes, chances[:, 1:], points).moved(size_of(rgb) / 640)
+    return nms(found, 0.4, plus=int(quirks))
+
+
+def openseeface(net, rgb, quirks):
+    pixels = (cv2.resize(rgb, (224, 224)) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    (heat, radius), (pooled, _) = (output[0].reshape(2, -1, 1) for output in net(blob(pixels)))
+    boxes = corners(4 * grid(224, 224, (4,))[0], 2 * 112 * radius)
+    return above(0.6, boxes, heat * (heat == pooled)).moved(size_of(rgb) / 224)
+
+
 PUBLISHERS = {
     own.__name__: own
     for own in (
         *(ultraface, ultraface_raw, yolox_person, yolov8_doclaynet, yolov8n_int8, yolov5n, deimv2),
         *(blazeface_e2e, blazeface, yunet, centerface, retinaface, scrfd, nanodet, pp_layout),
-        *(yolov8face, yolofastestv2, fastestdet),
+        *(yolov8face, yolofastestv2, fastestdet, yolo11_face, v5lite_hand, rtmdet_nano),
+        *(hagrid_hand, blazepalm, yunet_2021, faceboxes, retinaplate, osf_retinaface, openseeface),
     )
 }

@@ -1,42 +1,34 @@
-"""A head's grid and formulas, with its shorthands written out."""
+"""A head's grid and formulas, as a program has them."""
 
 import math
 
-from detc.compiler.common.formulas import Operation, Variable
+from detc.compiler.common.formulas import Variable
 from detc.compiler.program import Size
 from detc.compiler.program.described import BoxFormulas, Grid, Level, PointFormula, plain_boxes
 from detc.compiler.spec.schema import Head
 
-_XY, _WH, _LT, _RB, _CELL, _STRIDE = map(Variable, ("xy", "wh", "lt", "rb", "cell", "stride"))
-_SHIFTED = Operation("*", (Operation("+", (_XY, _CELL)), _STRIDE))
-_GROWN = Operation("*", (Operation("exp", (_WH,)), _STRIDE))
+_XY, _WH, _LT, _RB = map(Variable, ("xy", "wh", "lt", "rb"))
 
 
 def grid_of(head: Head, canvas: Size) -> Grid:
-    if head.boxes.strides:
-        return Grid(canvas, whole_cells(head.boxes.strides, canvas))
     given, levels = head.grid, []
+    whole = math.ceil if given.round == "up" else math.floor
     for number, stride in enumerate(given.strides or []):
-        cells = math.ceil(canvas[0] / stride), math.ceil(canvas[1] / stride)
+        cells = whole(canvas[0] / stride), whole(canvas[1] / stride)
         sides = given.anchors[number] if given.anchors else []
         anchors = tuple((a[0], a[1]) if isinstance(a, list) else (a, a) for a in sides)
+        offsets = tuple((x, y) for x, y in given.offsets[number]) if given.offsets else ()
         per_cell = given.per_cell[number] if isinstance(given.per_cell, list) else given.per_cell
-        levels.append(Level(stride, cells, len(anchors) or per_cell or 1, anchors))
-    return Grid(canvas, tuple(levels))
-
-
-def whole_cells(strides: list[int], canvas: Size) -> tuple[Level, ...]:
-    """Unlike `grid`, `boxes(strides)` leaves out a last cell that the canvas cuts off."""
-    return tuple(Level(s, (canvas[0] // s, canvas[1] // s)) for s in strides)
+        count = len(anchors) or per_cell or len(offsets) or 1
+        levels.append(Level(stride, cells, count, anchors, offsets))
+    return Grid(canvas, tuple(levels), by_anchor=given.order == "anchor")
 
 
 def box_formulas(head: Head, grid: Grid) -> BoxFormulas:
     given = head.boxes
     plain = plain_boxes(grid, centred=given.format == "cxcywh", fractions=given.units == "fraction")
     centred, first, second = plain.centred, plain.first, plain.second
-    if given.strides:
-        first, second = _SHIFTED, _GROWN
-    elif given.center or given.size:
+    if given.center or given.size:
         centred, first, second = True, given.center or _XY, given.size or _WH
     elif given.top_left or given.bottom_right:
         first, second = given.top_left or _LT, given.bottom_right or _RB

@@ -13,6 +13,7 @@ from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import leaf
 
 _FORMS = "columns lie in [B,rows,columns], [B,columns,rows], [B,columns,h,w] or [B,A,h,w,columns]"
+_FOR_OTHER_ROWS = "give each level's stride, and each cell's rows. Check `round` too"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Outputs:
         head, prototypes = self.spec.settings.head, self.prototypes()
         scores = classes if head.scores.background == "none" else classes + 1
         return {
-            "boxes": 4 * (head.boxes.bins or 1),
+            "boxes": 2 if self.spec.uses("head.sides") else 4 * (head.boxes.bins or 1),
+            "sides": head.sides.count,
             "objectness": 1,
             "scores": 1 if self.spec.uses("head.labels") else scores,
             "labels": 1,
@@ -122,7 +124,11 @@ class Outputs:
             height, width = self.grid.canvas
             noun = "cells" if all(level.per_cell == 1 for level in levels) else "anchors"
             message = f"these give {wanted} {noun} on {height}x{width}, and there are {rows} rows"
-            raise self._about_the_grid(message, "give each level's stride, and each cell's rows")
+            raise self._about_the_grid(message, _FOR_OTHER_ROWS)
+        for part in columns.parts if self.grid.by_anchor else ():
+            if _cells(self.shapes[part.output], part.layout):
+                message = f"the shape of `{part.output}` already says how its rows run"
+                raise self.spec.at("head.grid.order").error(message, "remove this")
         for part, level in zip(columns.parts, levels, strict=False):
             if len(columns.parts) == len(levels) and not self._is_of(part, level):
                 height, width = level.cells
@@ -137,8 +143,7 @@ class Outputs:
         return self._rows(part) == level.rows and cells in (None, level.cells)
 
     def _about_the_grid(self, message: str, hint: str) -> SpecError:
-        key = "head.grid" if self.spec.uses("head.grid") else "head.boxes.strides"
-        return self.spec.at(key).error(message, hint)
+        return self.spec.at("head.grid").error(message, hint)
 
 
 def _ways_to_read(shape: tuple[int, ...], grid: Grid) -> dict[Layout, set[int]]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from detc.compiler.frontends.described import graphs
 from detc.compiler.frontends.described.naming import listed
+from detc.compiler.frontends.described.refusals import require_plain
 from detc.compiler.frontends.shared.user_code import find_function, running_user_code
 from detc.compiler.program import Network
 from detc.compiler.reference.described.function import FunctionReader, model_calling
@@ -41,7 +42,7 @@ class HeadFunction:
             raise place.error(message, f"the network gives {listed(shapes)}")
         written = model_calling(own, called, raw)
         model = graphs.cut(written, own.output)
-        graphs.require_plain(name, model.graph, place)
+        require_plain(name, model.graph, place)
         model.graph.inputs[:] = [
             _input(model.graph, *pair) for pair in zip(own.input, raw.values(), strict=True)
         ]

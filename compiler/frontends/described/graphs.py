@@ -12,9 +12,7 @@ from detc.compiler.common.opset import OPSET
 from detc.compiler.common.places import Place
 from detc.runtime.errors import first_line
 
-_STANDARD = ("", "ai.onnx")
-_NOT_STATIC = ("If", "Loop", "Scan", "NonZero", "Compress", "Unique")
-_CUT_IT_OFF = "name the inner tensors before it in `head`, and describe the rest in `postprocess`"
+STANDARD = ("", "ai.onnx")
 _EIGHT_BIT = (
     "DynamicQuantizeLinear",
     "QLinearConv",
@@ -25,6 +23,15 @@ _EIGHT_BIT = (
 # They only concern 8-bit floats, which no op here reads.
 _MOOT = ("saturate", "round_mode")
 _SAMPLING_MODES = {"linear": "bilinear", "cubic": "bicubic"}
+_FUSED = ("com.microsoft", "FusedConv")
+_PARAMETERS = {
+    "Relu": (),
+    "Sigmoid": (),
+    "Tanh": (),
+    "LeakyRelu": ("alpha",),
+    "HardSigmoid": ("alpha", "beta"),
+    "Clip": ("min", "max"),
+}
 _HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
 
 
@@ -39,11 +46,39 @@ def cut(proto: onnx.ModelProto, outputs: Sequence[str]) -> ir.Model:
     graph.outputs[:] = [values[name] for name in outputs]
     common.RemoveUnusedNodesPass()(model)
     graph.inputs[:] = [v for v in graph.inputs if v.uses() and not v.is_initializer()]
+    for node in [node for node in graph if (node.domain, node.op_type) == _FUSED]:
+        _unfuse(node, max(model.opset_imports.get(domain, 0) for domain in STANDARD))
     model.ir_version = max(model.ir_version, 4)  # before that, each weight had to be an input too
     for node in graph:
         for value in node.outputs:
             value.type = value.shape = None
     return model
+
+
+def _unfuse(node: ir.Node, opset: int) -> None:
+    """ONNX Runtime's optimiser joins a convolution, any sum, and the activation after them."""
+    attributes, inputs = dict(node.attributes), list(node.inputs)
+    activation = attributes.pop("activation").as_string() if "activation" in attributes else None
+    given = attributes.pop("activation_params", None)
+    numbers = list(given.as_floats()) if given else []
+    if activation not in (None, *_PARAMETERS):
+        return
+    tape = ir.tape.Tape()
+    result = tape.op("Conv", inputs[:3], attributes)
+    if any(inputs[3:]):
+        result = tape.op("Add", [result, inputs[3]])
+    if activation == "Clip" and opset >= 11:
+        ends = [tape.op("Constant", [], {"value": ir.tensor(np.float32(n))}) for n in numbers]
+        result = tape.op("Clip", [result, *ends])
+    elif activation:
+        parameters = dict(zip(_PARAMETERS[activation], numbers, strict=False))
+        result = tape.op(activation, [result], parameters)
+    for number, part in enumerate(tape.nodes):
+        part.outputs[0].name = part.name = f"{node.outputs[0].name}/unfused_{number}"
+    assert node.graph is not None
+    ir.convenience.replace_nodes_and_values(
+        node.graph, node, [node], tape.nodes, node.outputs, [result]
+    )
 
 
 def widen(model: ir.Model) -> bool:
@@ -85,31 +120,8 @@ def count_parameters(graph: ir.Graph) -> int:
     return sum(tensor.size for tensor in tensors if tensor is not None)
 
 
-def is_nms(node: ir.Node) -> bool:
-    return node.op_type == "NonMaxSuppression" or "NMS" in node.op_type
-
-
-def is_static(node: ir.Node) -> bool:
-    return node.op_type not in _NOT_STATIC
-
-
-def require_plain(name: str, graph: ir.Graph, place: Place) -> None:
-    for node in graph:
-        if is_nms(node):
-            read = " and ".join(f'"{value.name}"' for value in node.inputs[:2] if value)
-            hint = f"{_CUT_IT_OFF}. It reads {read}"
-            raise place.error(f"{name} has NMS inside, as {node.op_type}", hint)
-    for node in graph:
-        if node.domain not in _STANDARD:
-            message = f"{name} has {node.op_type} from `{node.domain}`, which is not standard ONNX"
-            raise place.error(message, "export it without plugins or a runtime's own optimiser")
-        if not is_static(node):
-            message = f"{name} has {node.op_type}, which a static graph cannot hold"
-            raise place.error(message, f"export it at a fixed size, or {_CUT_IT_OFF}")
-
-
 def in_our_opset(name: str, proto: onnx.ModelProto, place: Place) -> ir.Graph:
-    opset = max(int(entry.version) for entry in proto.opset_import if entry.domain in _STANDARD)
+    opset = max(int(entry.version) for entry in proto.opset_import if entry.domain in STANDARD)
     try:
         proto = onnx.version_converter.convert_version(proto, OPSET) if opset < OPSET else proto
     except (RuntimeError, ValueError, onnx.version_converter.ConvertError) as error:

@@ -105,11 +105,14 @@ def _read_columns(spec: Spec, raw: Ref[kinds.Raw], reading: Reading) -> ReadColu
     return ReadColumns(
         spec.at("head"),
         raw,
-        boxes=columns["boxes"],
+        boxes=columns.get("boxes"),
         code=reading.boxes,
         scores=Scores(columns["scores"], head.scores.function, head.scores.background),
         objectness=Scores(objectness, head.objectness.function) if objectness else None,
         score=head.score,
         labels=columns.get("labels"),
         angle=columns.get("angle"),
+        sides=columns.get("sides"),
+        least_objectness=head.objectness.threshold,
+        peaks=head.scores.peaks,
     )

@@ -56,7 +56,15 @@ class FromFormat1:
     def _head_as_then(self) -> str:
         if isinstance(self.head, HeadFunction):
             return _of_function(self.head.script, self.example)
-        given, layout = self.spec.settings.head, self.head.columns["boxes"].parts[0].layout
+        given, layout = self.spec.settings.head, self.head.columns["scores"].parts[0].layout
+        if given.grid.strides:  # it had only the shorthand, which reading has written out
+            short = {
+                "center": None,
+                "size": None,
+                "format": "cxcywh",
+                "strides": given.grid.strides,
+            }
+            given = given.model_copy(update={"boxes": given.boxes.model_copy(update=short)})
         steps = [
             (key, getattr(given, leaf(key)).model_dump(exclude_defaults=True))
             for key in self.spec.head_steps

@@ -14,6 +14,7 @@ from detc.compiler.frontends.described.adapting import adapt
 from detc.compiler.frontends.described.feeding import FurtherInputs, picture_input
 from detc.compiler.frontends.described.naming import tensors_read
 from detc.compiler.frontends.described.onnx_file import OnnxFile
+from detc.compiler.frontends.described.refusals import require_plain
 from detc.compiler.program import Network, Size
 from detc.compiler.program.network import Shape
 from detc.compiler.reference.described.network import Raw
@@ -29,7 +30,7 @@ class OnnxSource:
         tensors = tensors_read(spec, file)
         self._model = graphs.cut(file.proto, tensors)
         graph, given = self._model.graph, spec.settings.input
-        graphs.require_plain(file.name, graph, file.place)
+        require_plain(file.name, graph, file.place)
         was_float16 = graphs.widen(self._model)
         further = spec.settings.model.inputs or {}
         self._picture = picture = picture_input(

@@ -1,6 +1,7 @@
 """What a described model's spec must say, since there is no model to ask."""
 
 from detc.compiler.common.formulas import Formula
+from detc.compiler.common.words import count
 from detc.compiler.spec import resources
 from detc.compiler.spec.entries import flatten
 from detc.compiler.spec.rules import ONE_SIZE, Constraint, Problems, lacks, unfit_heads, unfit_keys
@@ -15,6 +16,7 @@ _NOT_FOR_A_FILE = (
     *("model.weights", "model.weights_key", "model.trust_pickle"),
     *("model.detector", "model.norm_eps"),
 )
+_ONLY_FOR_A_FILE = (INPUTS, "model.picture")
 # Each step that must be written, the arguments that will do, and an example.
 _NEEDED = {
     "postprocess.threshold": (("score", "off"), "`threshold(0.25)` or `threshold(off)`"),
@@ -25,7 +27,7 @@ _NEEDED = {
 
 def absent_keys(spec: Spec) -> list[str]:
     is_a_file = "model.onnx" in spec.spans
-    of_the_source = (*_NOT_FOR_A_FILE, ARGUMENTS) if is_a_file else (INPUTS,)
+    of_the_source = (*_NOT_FOR_A_FILE, ARGUMENTS) if is_a_file else _ONLY_FOR_A_FILE
     lacking = (name for name, has in _extras(spec).items() if not has)
     return [*_NOT_ITS_OWN, *of_the_source, *(f"postprocess.{name}" for name in lacking)]
 
@@ -48,7 +50,7 @@ def _keys(spec: Spec) -> Problems:
     if "model.onnx" in spec.spans:
         yield from unfit_keys(spec, _NOT_FOR_A_FILE, "an ONNX network")
     else:
-        yield from unfit_keys(spec, [INPUTS], "a torch module")
+        yield from unfit_keys(spec, _ONLY_FOR_A_FILE, "a torch module")
     has = _extras(spec)
     if not spec.uses("head.function"):
         yield from unfit_extras(spec, **has)
@@ -96,9 +98,15 @@ def _head(spec: Spec) -> Problems:
     for step, argument in (("keypoints", "count"), ("masks", "prototypes")):
         if spec.uses(f"head.{step}") and f"head.{step}.{argument}" not in spec.spans:
             yield spec.at(f"head.{step}").problem(f"`{step}` needs `{argument}`", "add it")
-    if head.boxes.strides and (head.boxes.format, head.boxes.units) != ("cxcywh", "pixels"):
-        hint = "write `format = cxcywh`, and no `units`"
-        yield spec.at("head.boxes.strides").problem("`strides` decode a centre and a size", hint)
+    is_centred = head.boxes.center or head.boxes.size or head.boxes.format == "cxcywh"
+    if spec.uses("head.sides") and not is_centred:
+        hint = "give `boxes` a `center` and a `size`, or `format = cxcywh`"
+        yield spec.at("head.sides").problem("these go with a centre", hint)
+    if spec.uses("head.sides") and head.boxes.bins:
+        yield spec.at("head.boxes.bins").problem("this does not go with `sides`", "remove it")
+    if head.scores.peaks and not spec.uses("head.grid"):
+        hint = "add `grid(strides = [4])`"
+        yield spec.at("head.scores.peaks").problem("nothing here says which cells are near", hint)
     if spec.uses("head.labels") and (
         head.scores.function == "softmax" or head.scores.background != "none"
     ):
@@ -113,25 +121,32 @@ def _grid(spec: Spec) -> Problems:
     if not spec.uses("head.grid"):
         return
     grid = spec.settings.head.grid
-    if "head.boxes.strides" in spec.spans:
-        hint = "write `center = (cell + xy) * stride, size = exp(wh) * stride` in its place"
-        yield spec.at("head.boxes.strides").problem("this does not go with `grid`", hint)
     if not grid.strides:
         yield spec.at("head.grid").problem("`grid` needs `strides`", "add them")
         return
-    for name, lists in (("anchors", grid.anchors), ("per_cell", grid.per_cell)):
+    for name in ("anchors", "per_cell", "offsets"):
+        lists = getattr(grid, name)
         if isinstance(lists, list) and len(lists) != len(grid.strides):
             message = f"`strides` has {len(grid.strides)} levels, and `{name}` has {len(lists)}"
             yield spec.at(f"head.grid.{name}").problem(message, "give one for each level")
+            return
+    counts = list(map(len, grid.anchors)) if grid.anchors else grid.per_cell
+    for number, offsets in enumerate(grid.offsets or []):
+        rows = counts[number] if isinstance(counts, list) else counts
+        if rows and len(offsets) != rows:
+            message = f"a cell of stride {grid.strides[number]} has {count(rows, 'row')}"
+            hint = f"give an offset for each, not {len(offsets)}"
+            yield spec.at("head.grid.offsets").problem(message, hint)
 
 
 def _formulas(spec: Spec) -> Problems:
     head = spec.settings.head
-    has_cells = spec.uses("head.grid") or bool(head.boxes.strides)
+    has_cells = spec.uses("head.grid")
     sources = {
         "cell": (has_cells, "`grid(strides = [8, 16, 32])`"),
         "stride": (has_cells, "`grid(strides = [8, 16, 32])`"),
         "anchor": ("head.grid.anchors" in spec.spans, "`anchors` to `grid`"),
+        "offset": ("head.grid.offsets" in spec.spans, "`offsets` to `grid`"),
         "objectness": (spec.uses("head.objectness"), "`objectness(...)`"),
     }
     for key, formula in flatten(head).items():

@@ -126,7 +126,8 @@ def _load(spec: Spec, live: object | None, canvas: Size) -> Source:
     path = resources.onnx_file(spec)
     if path is None or live is not None:
         return load_module(spec, live)
-    return OnnxSource(OnnxFile(path, spec.at("model.onnx")), spec, canvas)
+    file = OnnxFile(path, spec.at("model.onnx"), spec.settings.model.picture)
+    return OnnxSource(file, spec, canvas)
 
 
 def _defaults(spec: Spec, source: Source) -> Defaults:
@@ -171,6 +172,6 @@ def _example(spec: Spec, source: Source, canvas: Size) -> Raw:
 
 def _resolved(spec: Spec, reading: heads.Reading) -> Defaults:
     """A step with no argument must still be written in the stored spec."""
-    only_output = reading.columns["boxes"].parts[0].output
+    only_output = reading.columns["scores"].parts[0].output
     outputs = {f"{key}.output": only_output for key in spec.head_steps}
     return outputs | ({"postprocess.masks.form": "box"} if reading.prototypes else {})

@@ -19,7 +19,7 @@ _NOT_ITS_OWN = (
         "preprocess.pad.place",
         "preprocess.pad.fill",
     ),
-    *("model.inputs", "postprocess.nms.merge", "postprocess.restore"),
+    *("model.inputs", "model.picture", "postprocess.nms.merge", "postprocess.restore"),
 )
 
 _STEPS_OF: dict[Architecture, set[str]] = {

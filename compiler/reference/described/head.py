@@ -1,6 +1,5 @@
 """Reads a network's outputs as the `head` says, for every row. The compiler has checked the fit."""
 
-import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from detc.compiler.common.formulas import Formula
 from detc.compiler.reference.described.formulas import value_of
+from detc.compiler.reference.described.grid import Cells, are_peaks, levels_of, places_of
 from detc.compiler.reference.described.network import Raw
 from detc.compiler.reference.steps.selection import to_corners
 from detc.compiler.spec.spec import Spec
@@ -42,7 +42,7 @@ class StepReader:
     def __call__(self, raw: Raw) -> Predicted:
         columns = self.columns(raw)
         return Predicted(
-            self._boxes(columns["boxes"], columns.get("angle")),
+            self._boxes(_box_numbers(columns), columns.get("angle")),
             self._scores(columns["scores"], columns.get("objectness")),
             columns["labels"][:, 0].long() if "labels" in columns else None,
             self._keypoints(columns["keypoints"]) if "keypoints" in columns else None,
@@ -65,7 +65,8 @@ class StepReader:
         head, steps = self.spec.settings.head, [leaf(key) for key in self.spec.head_steps]
         prototypes = self._prototypes(raw)
         counts = dict.fromkeys(steps, 1) | {
-            "boxes": 4 * (head.boxes.bins or 1),
+            "boxes": 2 if "sides" in steps else 4 * (head.boxes.bins or 1),
+            "sides": head.sides.count,
             "keypoints": (head.keypoints.count or 0) * head.keypoints.values,
             "masks": 0 if prototypes is None else len(prototypes),
         }
@@ -95,39 +96,21 @@ class StepReader:
         return output.reshape(-1, width)
 
     def _has_its_numbers_first(self, output: Tensor, width: int) -> bool:
-        head, (canvas_height, canvas_width) = self.spec.settings.head, self.canvas
-        per_cell = {1} if output.ndim == 2 else {1, *map(len, self._anchors)}
+        per_cell = {1} if output.ndim == 2 else {1, *(len(level.anchors) for level in self._levels)}
         first, last = (output.shape[axis] / width in per_cell for axis in (0, -1))
         if first and last:
-            strides = head.grid.strides or head.boxes.strides or []
-            cells = [(-(-canvas_height // s), -(-canvas_width // s)) for s in strides]
+            cells = [(level.down, level.across) for level in self._levels]
             first, last = output.shape[1:] in cells, output.shape[:-1] in cells
-        return first if first != last else head.layout != "rows"
+        return first if first != last else self.spec.settings.head.layout != "rows"
 
     @cached_property
-    def _anchors(self) -> list[list[list[float]]]:
-        """For each level, a width and a height for each of a cell's rows."""
-        grid = self.spec.settings.head.grid
-        if grid.anchors:
-            return [[a if isinstance(a, list) else [a, a] for a in own] for own in grid.anchors]
-        counts = grid.per_cell or 1
-        each = counts if isinstance(counts, list) else [counts] * len(grid.strides or [])
-        return [[[0.0, 0.0]] * count for count in each]
+    def _levels(self) -> list[Cells]:
+        return levels_of(self.spec.settings.head.grid, self.canvas)
 
     @cached_property
     def _places(self) -> dict[str, Tensor]:
-        """[N,1 or 2] each."""
-        head, (height, width) = self.spec.settings.head, self.canvas
-        rows: list[tuple[float, ...]] = []
-        for stride, anchors in zip(head.grid.strides or [], self._anchors, strict=True):
-            pixels = itertools.product(range(0, height, stride), range(0, width, stride), anchors)
-            rows += [(x // stride, y // stride, stride, *anchor) for y, x, anchor in pixels]
-        for stride in head.boxes.strides or []:  # whole cells only
-            cells = itertools.product(range(height // stride), range(width // stride))
-            rows += [(x, y, stride, 0, 0) for y, x in cells]
-        cell, stride_, anchor = torch.tensor(rows).float().reshape(-1, 5).split([2, 1, 2], dim=1)
-        canvas = torch.tensor([[width, height]]).float()
-        return {"cell": cell, "stride": stride_, "anchor": anchor, "canvas": canvas}
+        places = places_of(self._levels, self.spec.settings.head.grid.order)
+        return places | {"canvas": torch.tensor([self.canvas[::-1]]).float()}
 
     def _boxes(self, numbers: Tensor, angles: Tensor | None) -> Tensor:
         given, places = self.spec.settings.head.boxes, self._places
@@ -136,12 +119,7 @@ class StepReader:
             numbers = chances @ torch.arange(given.bins).float()
         first, second = (numbers[:, [1, 0, 3, 2]] if given.order == "yx" else numbers).split(2, 1)
         known = places | {"xy": first, "wh": second, "lt": first, "rb": second}
-        if given.strides:
-            first, second = (
-                (first + places["cell"]) * places["stride"],
-                second.exp() * places["stride"],
-            )
-        elif given.units == "fraction":
+        if given.units == "fraction":
             first, second = first * places["canvas"], second * places["canvas"]
         first = _or_else(given.center or given.top_left, known, first)
         second = _or_else(given.size or given.bottom_right, known, second)
@@ -157,11 +135,15 @@ class StepReader:
         classes = _applied(head.scores.function, classes)
         if head.scores.background != "none":
             classes = classes[:, 1:] if head.scores.background == "first" else classes[:, :-1]
-        if objectness is None:
-            return _or_else(head.score, {"class": classes}, classes)
-        objectness = _applied(head.objectness.function, objectness)
-        known = {"class": classes, "objectness": objectness}
-        return _or_else(head.score, known, classes * objectness)
+        known, counts = {"class": classes}, torch.ones_like(classes, dtype=torch.bool)
+        if objectness is not None:
+            known["objectness"] = _applied(head.objectness.function, objectness)
+        if head.objectness.threshold is not None:
+            counts &= known["objectness"] > head.objectness.threshold
+        if head.scores.peaks:
+            counts &= are_peaks(classes, self._places, head.scores.peaks)
+        scores = _or_else(head.score, known, classes * known.get("objectness", 1))
+        return scores.where(counts, -torch.inf)
 
     def _keypoints(self, numbers: Tensor) -> Tensor:
         given = self.spec.settings.head.keypoints
@@ -170,6 +152,13 @@ class StepReader:
         known = {name: own[:, None] for name, own in self._places.items()} | {"xy": xy}
         scores = _applied(given.function, numbers[..., 2:])
         return torch.cat([_or_else(given.at, known, xy), scores], dim=2)
+
+
+def _box_numbers(columns: dict[str, Tensor]) -> Tensor:
+    if "sides" not in columns:
+        return columns["boxes"]
+    sides = columns["sides"].expand(-1, 2)
+    return torch.cat([columns.get("boxes", torch.zeros_like(sides)), sides], dim=1)
 
 
 def _or_else(formula: Formula | None, known: dict[str, Tensor], plain: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from detc.compiler.spec.values import (
     AnyFormula,
     Between,
     Expect,
+    Fraction,
     Knows,
     Output,
     Positive,
@@ -17,8 +18,8 @@ from detc.compiler.spec.values import (
     Side,
 )
 
-COLUMN_STEPS = ("boxes", "objectness", "scores", "labels", "angle", "keypoints", "masks")
-PLACE = ("cell", "stride", "anchor", "canvas")
+COLUMN_STEPS = ("boxes", "sides", "objectness", "scores", "labels", "angle", "keypoints", "masks")
+PLACE = ("cell", "stride", "anchor", "offset", "canvas")
 """What every formula of a position knows."""
 
 _Strides = Annotated[list[Side], MinLen(1), Expect("a list of strides: [8, 16, 32]")]
@@ -31,6 +32,11 @@ _Anchors = Annotated[
     list[Annotated[list[_Anchor], MinLen(1)]],
     MinLen(1),
     Expect("for each level, a list of sides or of [width, height]: [[16, 32], [64, 128]]"),
+]
+_Offsets = Annotated[
+    list[Annotated[list[Annotated[list[float], Len(2, 2)]], MinLen(1)]],
+    MinLen(1),
+    Expect("for each level, an [x, y] for each of a cell's rows: [[[0.25, 0.5], [0.75, 0.5]]]"),
 ]
 _Count = Annotated[int, Between(1, 1_000)]
 _PerCell = Annotated[
@@ -51,11 +57,18 @@ _FIRST_OF_A_PAIR = "Which comes first in each pair of columns."
 class Grid(Step):
     alternatives = (("anchors",), ("per_cell",))
 
-    strides: _Strides | None = setting(
-        "One for each level. Along each side, a level has as many cells as cover the canvas."
+    strides: _Strides | None = setting("One for each level: the side of its cells, in pixels.")
+    round: Annotated[Literal["up", "down"], AnyCase] = setting(
+        "Whether a last cell that the canvas cuts off is counted, or left out.", "up"
+    )
+    order: Annotated[Literal["cell", "anchor"], AnyCase] = setting(
+        "Which runs outermost within a level. With `anchor`, all cells of the first anchor come "
+        "before any of the second.",
+        "cell",
     )
     anchors: _Anchors | None = setting("In pixels of the canvas. Each cell has a row for each.")
     per_cell: _PerCell | None = setting("In place of `anchors`: each cell's rows.", unset="`1`")
+    offsets: _Offsets | None = setting("What formulas know as `offset`, for each of a cell's rows.")
 
 
 class Columns(Step):
@@ -91,15 +104,27 @@ class Boxes(Columns):
     )
     bottom_right: _OfCorners | None = setting("The other corner.", unset="`rb` beside `top_left`")
 
+    @property
+    def reads_xy(self) -> bool:
+        return not self.center or "xy" in self.center.names() | (self.size or self.center).names()
+
+
+class Sides(Columns):
+    count: Literal[2, 1] = setting("A width and a height, or one number for both.", 2)
+
 
 class Objectness(Columns):
     function: _Sigmoid = setting(_APPLIED, "none")
+    threshold: Fraction | None = setting("A row counts only if its objectness is above this.")
 
 
 class Scores(Columns):
     function: Annotated[Literal["none", "sigmoid", "softmax"], AnyCase] = setting(_APPLIED, "none")
     background: Annotated[Literal["none", "first", "last"], AnyCase] = setting(
         "One more column, which is dropped.", "none"
+    )
+    peaks: Literal[3, 5, 7] | None = setting(
+        "A cell counts for a class only if it is the best of the square of this side around it."
     )
 
 
@@ -133,10 +158,15 @@ class Head(Block):
     )
     grid: Grid = part(
         Grid,
-        "Gives each row its place, for [formulas](describing.md#formulas). Rows run by "
-        "level, then down, across, and by anchor.",
+        "Gives each row its place, for [formulas](describing.md#formulas). Levels follow each "
+        "other, and a level's cells run across, line by line.",
     )
     boxes: Boxes = part(Boxes, "Takes 4 columns, or 4 times `bins`.")
+    sides: Sides = part(
+        Sides,
+        "Takes the columns of `wh`, where they [lie apart](describing.md#heat-maps). `boxes` then "
+        "takes only the 2 of `xy`, or none if its formulas have no `xy`.",
+    )
     objectness: Objectness = part(Objectness, "Takes 1 column, which multiplies the scores.")
     scores: Scores = part(Scores, "Takes a column for each class, or 1 beside `labels`.")
     labels: Columns = part(

@@ -46,6 +46,7 @@ _HubName = Annotated[
     Name, Expect('"owner/name", "owner/name@revision" or a folder in quotes', "text")
 ]
 _OnnxPath = Annotated[Name, Expect("an ONNX file's path in quotes", "text")]
+_Tensor = Annotated[Name, Expect("a tensor's name in quotes", "text")]
 _Weights = Annotated[Name, Expect("a path in quotes, a torchvision name or `random`", "text")]
 _Key = Annotated[str, Expect("a key of the checkpoint, in quotes", "text")]
 _Attribute = Annotated[
@@ -93,6 +94,11 @@ class Model(Block):
     arguments: Annotated[Arguments | None, BY_TRAIT] = setting(
         "Passed to the factory, as in `arguments(num_classes = 3, weights = none)`. A bare `none` "
         "is Python's `None`. For `--set`, one is `model.arguments.num_classes`."
+    )
+    picture: _Tensor | None = setting(
+        "The inner tensor of an ONNX network that [gets the canvas](describing.md#files-as-they-come)"
+        ". All that leads to it is cut off.",
+        unset="its input",
     )
     inputs: Arguments | None = setting(
         "What an ONNX network's [further inputs](describing.md#files-as-they-come) are fed, "

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("here")
 def test_check_takes_every_shipped_spec_without_torch():
     code = "import sys, atexit; from detc.compiler.cli import main\n"
     code += "atexit.register(lambda: print({'torch', 'onnx', 'numpy'} & set(sys.modules))); main()"
-    specs = sorted(Path(shutil.copytree(ROOT / "specs", "specs")).glob("*.det"))
+    specs = sorted(Path(shutil.copytree(ROOT / "specs", "specs")).rglob("*.det"))
     for spec in specs:
         for network in re.findall(r'onnx *= "(.+)"', spec.read_text()):
             (spec.parent / network).touch()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.cases import ROOT
+from support.cases import shipped
 from support.editor import started
 
 SSD = "model { architecture = ssd300_vgg16 weights = random }\ninput { height = 9 width = 9 }\n"
@@ -165,7 +165,7 @@ def test_colours(editor, path):
 @pytest.mark.parametrize("name", ["demo", "detr", "yolo11_seg", "retinaface", "deimv2"])
 @pytest.mark.wide(keep="demo")
 def test_every_prefix_of_a_spec(name, editor, path):
-    text, answered = (ROOT / "specs" / f"{name}.det").read_text(), 0
+    text, answered = (shipped(name)).read_text(), 0
     for end in range(len(text) + 1):
         editor.write(path, f"{text[:end]}‸")
         answered += bool(editor.complete()) + bool(editor.hover())

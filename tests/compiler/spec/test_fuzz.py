@@ -24,7 +24,7 @@ from detc.grammar.parser import parse
 from detc.grammar.source import Source
 
 HERE = Path(__file__).parent
-SEEDS = [path.read_text() for path in sorted((HERE.parents[2] / "specs").glob("*.det"))]
+SEEDS = [path.read_text() for path in sorted((HERE.parents[2] / "specs").rglob("*.det"))]
 SEEDS += re.findall(r"(?ms)^==== [^\n]*\n(.*?)^----$", (HERE / "text_errors.txt").read_text())
 KEYS = list(vocabulary.all_keys())
 STRINGS = ["", ".", "~", "~nobody/x", "a:b", "a.py:b", "hf://a/b", "8.6", "\x01", "x" * 300]
@@ -63,7 +63,7 @@ def words(text):
 def survives(seed):
     """Whether the mutant was a valid spec."""
     text, overrides = mutated(random.Random(seed))
-    source = Source("fuzz.det", text, HERE.parents[2] / "specs")
+    source = Source("fuzz.det", text, HERE.parents[2] / "specs" / "families")
     if not parse(source)[1]:
         tidy = Source("fuzz.det", format_source(source))
         assert not parse(tidy)[1] and words(tidy.text) == words(text), (seed, text)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from detc.compiler.frontends.described.search.families import families
+from detc.compiler.search.heads.families import families
 from support.families import FAMILIES, network_of
 from support.pictures import picture
 from support.published import Host, case_for

@@ -8,7 +8,7 @@ from torchvision import models
 
 from detc.compiler.spec.schema import Architecture
 from support.calibration import calibrated
-from support.cases import ROOT, Case
+from support.cases import Case, shipped
 from support.pictures import HEIGHT, WIDTH
 
 pytestmark = pytest.mark.slow
@@ -31,6 +31,6 @@ def test_builder(architecture, tmp_path):
         settings += ["proposals.limit=30"]
     model = calibrated(lambda: models.get_model(architecture, **options))
     torch.save(model.state_dict(), weights := tmp_path / "weights.pth")
-    text = f'extend "{(ROOT / "specs" / architecture).as_posix()}.det"'
+    text = f'extend "{shipped(architecture).as_posix()}"'
     assert Case(None, f"model.weights={weights}", *settings, text=text).sound().matched >= 8
     weights.unlink()

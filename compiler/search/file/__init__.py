@@ -1,0 +1,1 @@
+"""What is certain: all that a file, its graph and a config beside it tell."""

@@ -1,0 +1,1 @@
+"""Composes the heads that could read a network's tensors, and names their families."""

@@ -1,0 +1,1 @@
+"""What the search chooses among: the parts of a spec, as frozen records."""
