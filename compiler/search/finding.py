@@ -15,6 +15,7 @@ from detc.compiler.frontends.interface import MARK, Draft, DraftRequest
 from detc.compiler.frontends.shared import drafts
 from detc.compiler.search.experiments import judges
 from detc.compiler.search.experiments.aspects import Aspects
+from detc.compiler.search.experiments.bench import with_torch_on_one_thread
 from detc.compiler.search.experiments.rounds import Rounds
 from detc.compiler.search.experiments.views import View
 from detc.compiler.search.file.subject import Subject
@@ -118,7 +119,8 @@ def _experiment(
                 given,
             )
     rounds = Rounds(expectations, aspects, judge, originals, expected)
-    outcome = rounds.outcome(decoders)
+    with with_torch_on_one_thread():
+        outcome = rounds.outcome(decoders)
     found = (rounds.bench.found(outcome.winner, view).labels for view in originals)
     labels = max(int(each.max(initial=0)) for each in found if each is not None) + 1
     return Experiment(outcome, judge, len(pictures)), labels

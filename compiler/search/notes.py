@@ -227,6 +227,8 @@ class Notes:
             return f"{MARK} a guess at how the boxes are coded."
         if finding.pairs < _AMPLE_PAIRS:
             return f"{MARK} only {count(finding.pairs, 'pair')} of rows saw one object, too few to be sure."
+        if not self._decoder.has("boxes"):
+            return f"{MARK} with no shift, a box's centre may be its cell's corner, `cell * stride`."
         ratio = finding.rival.error / finding.best.error if finding.rival else math.inf
         if finding.rival and ratio < _CLEARLY_WORSE:
             other = finding.rival.decoder.coding

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from detc.compiler.reference import Array
-from detc.compiler.search.experiments.pairs import Pairs, Seen, logarithm
+from detc.compiler.search.experiments.pairs import Pairs, Seen, logarithm, typical
 from detc.compiler.search.experiments.regression import robustly
 from detc.compiler.search.records.lattice import Lattice
 
 _FEWEST_ROWS = 4
+_ANCHORS_IN_CELLS = np.array([0.7, 1.2, 2, 3.3, 5.5, 9])
 # A network's offsets fall a little short, which makes its anchors seem so much larger.
 _SHORTFALL = 1.04
 _NEARLY_SQUARE = 0.13
@@ -70,25 +71,42 @@ def by_their_centres(
 
     From cell to cell a shift must fall by the stride, which gives the anchors' own size.
     """
-    seen, slot = pairs.seen, pairs.seen.rows.places.slot
-    slots, moved = np.eye(len(relative))[slot], shifts * relative[slot] * seen.scale
-    prior, pull = (
-        np.zeros(len(relative) + 1),
-        np.r_[0, [0.3 if with_offsets else 1e9] * len(relative)],
-    )
-    factors, offsets = [], []
-    for axis in (0, 1):
-        cell = seen.rows.places.stride * seen.scale[:, [axis]]
-        known = pairs.difference(np.c_[seen.middle[:, axis], slots * cell]) / pairs.unit[:, [axis]]
-        results = pairs.difference(moved[:, axis]) / pairs.unit[:, axis]
-        slope, *aside = robustly(known, results, prior, pull)
-        if slope > -1e-6:
-            return None
-        factors.append(-1 / slope / _SHORTFALL)
-        offsets.append(0.5 + np.array(aside) / slope)
+    moved = shifts * relative[pairs.seen.rows.places.slot] * pairs.seen.scale
+    each = [
+        _along(pairs, axis, moved[:, axis], lattice.slot_strides / relative[:, axis], with_offsets)
+        for axis in (0, 1)
+    ]
+    factors, offsets = map(np.array, zip(*each, strict=True))
+    if not (factors > 0).all():
+        return None
     is_seen = are_seen(pairs, lattice)
-    found = replace(lattice, anchors=_pairs(_rounded(relative * factors, is_seen)))
-    return _with_offsets(found, np.transpose(offsets), is_seen) if with_offsets else found
+    found = with_anchors(lattice, _rounded(relative * factors / _SHORTFALL, is_seen))
+    return _with_offsets(found, offsets.T, is_seen) if with_offsets else found
+
+
+def _along(
+    pairs: Pairs, axis: int, moved: Array, to_strides: Array, with_offsets: bool
+) -> tuple[float, Array]:
+    """The factor that the anchors need on one axis, and each slot's offset.
+
+    `to_strides` has, for each slot, the factor that would make its anchor as large as its cell.
+    """
+    places, unit = pairs.seen.rows.places, pairs.unit[:, axis]
+    cells = np.eye(len(to_strides))[places.slot] * places.stride * pairs.seen.scale[:, [axis]]
+    aside = pairs.difference(cells) / unit[:, None]
+    apart, shifted = (pairs.difference(x) / unit for x in (pairs.seen.middle[:, axis], moved))
+    middles, pull = np.zeros(len(to_strides)), 0.3 if with_offsets else 1e9
+
+    def roughly(factor: float) -> tuple[float, Array]:
+        offsets = robustly(aside, -apart - factor * shifted, middles, pull)
+        error = typical(abs(aside @ offsets + apart + factor * shifted))
+        return error, -np.r_[1, offsets] / factor
+
+    # Pairs that are two objects would pull a plain fit far off, so it starts from the best of these.
+    _, start = min(map(roughly, np.median(to_strides) * _ANCHORS_IN_CELLS), key=lambda both: both[0])
+    pulls = np.r_[0, middles + pull]
+    slope, *others = robustly(np.c_[apart, aside], shifted, np.r_[0, middles], pulls, start)
+    return (-1 / slope, 0.5 + np.array(others) / slope) if slope < 0 else (0, middles)
 
 
 def _rounded(anchors: Array, is_seen: Array) -> Array:

@@ -1,6 +1,7 @@
 """Runs candidates on views. Those that feed the network alike share each run of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, lru_cache
 
@@ -105,6 +106,17 @@ def _spec(feeding: Feeding, restore: str, clips: bool, is_deep: bool) -> Spec:
         feeding = replace(feeding, fitting=replace(feeding.fitting, filter="linear"))
     back = {"postprocess.restore.scale": restore, "postprocess.restore.clip": clips}
     return Spec(Settings.model_validate(nest(values_of_feeding(feeding) | back)), {})
+
+
+@contextmanager
+def with_torch_on_one_thread() -> Iterator[None]:
+    """Its tensors here are small, and its idle threads would take cores from the network's."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _rules(choice: Choice, classes: int) -> Rules:

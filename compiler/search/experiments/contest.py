@@ -15,7 +15,7 @@ Favour = Callable[[Candidate], float]
 """The logarithm of the factor by which a rough measure must beat what is expected."""
 
 # After so many pictures, so many ways to feed the network go on.
-HEATS = ((4, 6), (8, 4))
+HEATS = ((4, 6), (8, 4), (16, 4), (32, 4))
 FINAL = ((4, 100), (8, 100))
 _HOPELESS = 0.3
 _WHERE_EXACT = 1e-3

@@ -20,7 +20,7 @@ from detc.compiler.search.records.sighting import Sighting
 _CONFIDENT = (0.3, 0.15, 0.05)
 """The first of these that leaves enough rows is used."""
 _ENOUGH_ROWS = 150
-_ROWS_OF_A_VIEW = 60
+_ROWS_OF_A_VIEW, _ROWS_OF_A_PICTURE = 60, 900
 _NEAR = 1.3
 """In cells."""
 _MOST_UNLIKE_STRIDES = 2.6
@@ -153,12 +153,14 @@ def logarithm(sizes: Array) -> Array:
 
 def _near(seen: Seen, rows: Array) -> Array:
     """[2,P] among these rows, which are of one picture."""
-    rows = rows[np.argsort(-seen.rows.best[rows])[:1500]]
+    rows = np.random.default_rng(0).permutation(rows)[:_ROWS_OF_A_PICTURE]
     middle, stride, labels = seen.middle[rows], seen.stride[rows], seen.rows.labels[rows]
-    larger = np.maximum(stride[:, None], stride)
-    is_near = (abs(middle[:, None] - middle) <= _NEAR * larger).all(2)
-    is_alike = (larger <= _MOST_UNLIKE_STRIDES * np.minimum(stride[:, None], stride)).all(2)
-    return rows[np.array(np.nonzero(np.triu(is_near & is_alike & (labels[:, None] == labels), 1)))]
+    is_a_pair = np.triu(labels[:, None] == labels, 1)
+    for places, sides in zip(middle.T, stride.T, strict=True):
+        larger = np.maximum.outer(sides, sides)
+        is_a_pair &= abs(np.subtract.outer(places, places)) <= _NEAR * larger
+        is_a_pair &= larger <= _MOST_UNLIKE_STRIDES * np.minimum.outer(sides, sides)
+    return np.asarray(rows[np.array(np.nonzero(is_a_pair))])
 
 
 def _balanced(seen: Seen, first: Array, second: Array) -> Array:

@@ -17,7 +17,7 @@ from detc.compiler.search.experiments.pairs import Pairs, Seen, closer_views
 from detc.compiler.search.experiments.study import Finding, Study
 from detc.compiler.search.experiments.views import View
 from detc.compiler.search.heads.expectations import Expectations
-from detc.compiler.search.records.candidate import Candidate, Decoder
+from detc.compiler.search.records.candidate import Candidate, Choice, Decoder
 from detc.compiler.search.records.coding import Coding
 from detc.compiler.search.records.feeding import Feeding
 from detc.compiler.search.records.reading import Reading
@@ -29,15 +29,16 @@ PROOF = 0.995
 
 _AROUND_ITS_CELL = Coding(True, formula("(cell + 0.5) * stride"), formula("7 * stride"))
 """Stands in for a coding that is not known yet: an object's cell recurs as its box would."""
-_FOR_A_POINT_OF_DOUBT = 0.25
+_FOR_A_POINT_OF_DOUBT = 0.5
 _FOR_A_WORSE_STUDY = 6
 """Points of doubt for each factor e by which a reading's best coding errs more than another's."""
 # What a rival must win by: against the habits of the file's own family, and against a mere guess.
 _MARGINS = {"colour": (0.1, 0), "scaling": (0.12, 0.02), "fitting": (0.3, 0.1)}
 _AGAINST_THE_FILE = 0.7
 _FEWEST_PAIRS = 30
+_SURE, _FEWEST_PICTURES = 0.6, 5
 _CLOSER_LOOKS = 32
-_STUDY_PIXELS, _FEWEST_STUDY_VIEWS, _MOST_STUDY_VIEWS = 40e6, 48, 192
+_STUDY_PIXELS, _FEWEST_STUDY_VIEWS, _MOST_STUDY_VIEWS = 40e6, 48, 128
 _PASSES = 3
 
 
@@ -150,18 +151,20 @@ class Rounds:
         contest = Contest(self.bench, judges.Consistency(self._originals), len(self._originals))
         best = contest.best("Looking for objects", rivals, lambda each: self._favour(each, start))
         originals = list(self._originals)
-        if contest.measure(best).is_thin:
+        if self._pictures_with_objects(best) < _FEWEST_PICTURES:
             originals += self._closer_looks(best)
             contest = Contest(self.bench, judges.Consistency(originals), len(originals))
-            best = contest.best(
-                "Looking closer", rivals, lambda each: self._favour(each, start), ()
-            )
+            best = contest.best("Looking closer", rivals, self._against(start))
         assert isinstance(best.decoder.reading, Reading)
         seen = Seen.of(self.bench, best.feeding, best.decoder.reading, originals, 1)
         pixels = math.prod(self._expectations.subject.working_size)
         count = int(np.clip(_STUDY_PIXELS / pixels, _FEWEST_STUDY_VIEWS, _MOST_STUDY_VIEWS))
         views = [view for n in range(len(originals)) for view in contest.judge.views(n)]
         return best.feeding, views + (closer_views(seen, originals, count) if seen else [])
+
+    def _pictures_with_objects(self, candidate: Candidate) -> int:
+        plain = replace(candidate, choice=Choice(_SURE))
+        return sum(bool(len(self.bench.found(plain, view))) for view in self._originals)
 
     def _closer_looks(self, candidate: Candidate) -> list[View]:
         """Parts of the pictures, for a network that finds only large objects."""

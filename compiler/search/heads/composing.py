@@ -117,7 +117,7 @@ class Composer:
         scoring = Scoring(
             "none" if scores.are_nearly_chances else activation,
             "none" if not is_softmax else "first" if scores.leader == 0 else "last",
-            "none" if objectness is None or objectness.are_nearly_chances else "sigmoid",
+            "sigmoid" if objectness and _is_a_logit(objectness, scores) else "none",
             "none" if points is None or self._of(points)[2::3].are_chances else "sigmoid",
             self._probe.origins.pool
             if has_a_pool and self._probe.origins.pool in (3, 5, 7)
@@ -138,6 +138,11 @@ class Composer:
         is_a_heat_map = scores and self._of(scores).are_raw and reading.scoring.function == "none"
         doubt += 2 * bool(is_a_heat_map and reading.span("objectness"))
         return doubt + 0.5 * (not reading.span("boxes"))
+
+
+def _is_a_logit(objectness: Traits, scores: Traits) -> bool:
+    """An exporter that has applied the scores' softmax has left out no sigmoid."""
+    return not (objectness.are_nearly_chances or scores.is_softmax.all())
 
 
 def _prototypes(probe: Probe, sheaf: Sheaf) -> str | None:

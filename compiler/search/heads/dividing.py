@@ -103,7 +103,10 @@ class Divider:
             start, doubt = start + need.count, doubt + self._doubt_in(need, start)
             if doubt == _NEVER:
                 return Division((), doubt)
-        ranks = [COLUMN_STEPS.index(need.step) for need in needs]
+        steps = [need.step for need in needs]
+        if {"boxes", "sides"} <= set(steps) and abs(steps.index("boxes") - steps.index("sides")) > 1:
+            return Division((), _NEVER)
+        ranks = [COLUMN_STEPS.index(step) for step in steps]
         swaps = sum(first > second for first, second in itertools.combinations(ranks, 2))
         borders = sum(itertools.starmap(self._doubt_in_border, itertools.pairwise(spans)))
         return Division(tuple(spans), doubt + _FOR_A_SWAP * swaps + borders)

@@ -228,7 +228,7 @@ def _is_an_overlap(composed: Composed) -> bool:
     """A column beside a softmax that has passed no sigmoid is the box's predicted IoU."""
     column = composed.traits["objectness"]
     has_background = composed.reading.scoring.background != "none"
-    return has_background and column.are_nearly_chances and not column.is_activated.any()
+    return has_background and column.are_raw and composed.reading.scoring.of_objectness == "none"
 
 
 def _channels(shape: tuple[int, ...]) -> tuple[int, ...]:
