@@ -189,7 +189,55 @@ def fastestdet(n, x):
     )
 
 
+def v5lite_hand(n, x):
+    levels = (n.planes(x, stride, 18).reshape(1, 3, 6, -1).transpose(2, 3) for stride in THREE)
+    rows = torch.cat([level.reshape(1, -1, 6) for level in levels], 1)
+    return torch.cat(
+        [rows[..., :4].sigmoid(), n.chances(rows[..., 4:5]), (mild(rows[..., 5:]) + 6).sigmoid()], 2
+    )
+
+
+def rtmdet_nano(n, x):
+    return cornered(n.table(x, THREE, 4)) * 320, n.chances(n.table(x, THREE, 1))
+
+
+def hagrid_hand(n, x):
+    return ultraface(n, x)[::-1]
+
+
+def blazepalm(n, x):
+    numbers, logits = (n.table(x, (8, 16), columns, (2, 6)) for columns in (18, 1))
+    return 5 * mild(numbers) + 30, n.logits(logits)
+
+
+def yunet_2021(n, x):
+    def table(columns):
+        levels = zip(FOUR, PRIORS, strict=True)
+        whole = ((x[..., : 120 // s * s, : 160 // s * s], s, count) for s, count in levels)
+        return torch.cat([n.table(part, [s], columns, [count]) for part, s, count in whole], 1)[0]
+
+    return mild(table(14)), n.softmax(table(1)), 0.3 * mild(table(1)) + 0.9
+
+
+def faceboxes(n, x):
+    boxes, scores = (n.table(x, (32, 64, 128), columns, (21, 1, 1)) for columns in (4, 1))
+    return mild(boxes), n.softmax(scores)
+
+
+def retinaplate(n, x):
+    boxes, scores, points = retinaface(n, x)
+    return boxes[0], scores[0], points[0, :, :8]
+
+
+def openseeface(n, x):
+    heat, radius = n.chances(n.planes(x, 4, 1)), 0.05 * mild(n.planes(x, 4, 1)) + 0.1
+    both = torch.cat([heat, radius], 1)
+    return both, nn.functional.max_pool2d(both, 3, 1, 1)
+
+
 _OTHERS = {
+    "yolo11_face": yolov8(1, 640),
+    "osf_retinaface": retinaface,
     "yolov8_doclaynet": yolov8(11, 1024),
     "yolov8n_int8": yolov8(80, 640),
     "nanodet": distributions(THREE, 80),
@@ -200,6 +248,8 @@ _NAMES = {
     "ultraface_raw": ["scores", "boxes"],
     "deimv2": ["labels", "boxes", "scores"],
     "blazeface_e2e": ["finalBoxes", "finalScores"],
+    "rtmdet_nano": ["y.24", "onnx::ReduceMax_1403"],
+    "hagrid_hand": ["/predictor/net/Concat_11_output_0", "/predictor/net/Softmax_output_0"],
     "yunet": [f"{what}_{stride}" for what in ("cls", "obj", "bbox", "kps") for stride in THREE],
 }
 
@@ -248,27 +298,61 @@ def standin(name):
     file = exported(name, network, inputs[: len(input_names)], *names, ready)
     if name == "yolov8n_int8":
         quantization.quantize_dynamic(file, file, weight_type=quantization.QuantType.QUInt8)
-    if name == "blazeface_e2e":
-        onnx.save(_with_nms(onnx.load(file)), file)
+    if name in _ENDINGS:
+        onnx.save(with_an_ending(onnx.load(file), _ENDINGS[name]), file)
     return file
 
 
-def _with_nms(proto):
-    """Its outputs become inner tensors, behind an NMS with inputs of its own."""
-    graph, rest = (
-        proto.graph,
-        onnx.parser.parse_graph(
-            """g (float[1] cut, int64[1] most, float[1] iou) => (float[1,896,16] selected) {
-            first_four = Constant<value_ints = [0, 1, 2, 3]>()
-            third = Constant<value_int = 2>()
-            corners = Gather<axis = 2>(finalBoxes, first_four)
-            by_class = Transpose<perm = [0, 2, 1]>(finalScores)
-            kept = NonMaxSuppression(corners, by_class, most, iou, cut)
-            rows = Gather<axis = 1>(kept, third)
-            selected = Gather<axis = 1>(finalBoxes, rows)
-        }"""
-        ),
-    )
+def with_an_ending(proto, text):
+    """Its outputs become inner tensors, behind this graph, which calls them `out0` and so on."""
+    graph, rest = proto.graph, onnx.parser.parse_graph(text)
+    names = {f"out{number}": value.name for number, value in enumerate(graph.output)}
+    for node in rest.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
     inputs, nodes = [*graph.input, *rest.input], [*graph.node, *rest.node]
     graph.CopyFrom(helper.make_graph(nodes, "g", inputs, rest.output, graph.initializer))
     return proto
+
+
+def _keeping(iou, cut):
+    """The nodes that pick `boxes` and `scores` of one class out of `out0` and `chances`."""
+    return f"""
+        most = Constant<value_ints = [100]>()
+        iou = Constant<value_floats = [{iou}]>()
+        cut = Constant<value_floats = [{cut}]>()
+        third = Constant<value_int = 2>()
+        by_class = Transpose<perm = [0, 2, 1]>(chances)
+        kept = NonMaxSuppression(out0, by_class, most, iou, cut)
+        rows = Gather<axis = 1>(kept, third)
+        boxes = Gather<axis = 1>(out0, rows)
+        scores = Gather<axis = 1>(chances, rows)
+    """
+
+
+_ENDINGS = {
+    "blazeface_e2e": """g (float[1] cut, int64[1] most, float[1] iou) => (float[1,896,16] selected) {
+        first_four = Constant<value_ints = [0, 1, 2, 3]>()
+        third = Constant<value_int = 2>()
+        corners = Gather<axis = 2>(out0, first_four)
+        by_class = Transpose<perm = [0, 2, 1]>(out1)
+        kept = NonMaxSuppression(corners, by_class, most, iou, cut)
+        rows = Gather<axis = 1>(kept, third)
+        selected = Gather<axis = 1>(out0, rows)
+    }""",
+    "rtmdet_nano": f"""g () => (float[1,N,5] dets, int64[1,N] labels) {{
+        chances = Identity(out1)
+        {_keeping(0.6, 0.05)}
+        dets = Concat<axis = 2>(boxes, scores)
+        labels = ArgMax<axis = 2, keepdims = 0>(scores)
+    }}""",
+    "hagrid_hand": f"""g () => (float[N,4] found, int64[1] labels, float[N] sure) {{
+        second = Constant<value_ints = [1]>()
+        chances = Gather<axis = 2>(out1, second)
+        {_keeping(0.3, 0.7)}
+        first = Constant<value_int = 0>()
+        found = Gather(boxes, first)
+        labels = Constant<value_ints = [1]>()
+        flat = Constant<value_ints = [-1]>()
+        sure = Reshape(scores, flat)
+    }}""",
+}

@@ -39,12 +39,13 @@ KINDS = {
     "26 obb end to end": ("yolo26n-obb", {"nms": False}),
     "free axes": ("yolov8n", {"dynamic": True}),
 }
-_OF_OTHER_PICTURES = {"4 bands": ("yolov8n", {})}
+_OWN_NMS = {"nms": True, "agnostic_nms": True, "conf": 0.5, "iou": 0.3, "max_det": 20}
+_FOR_ONE_TEST = {"4 bands": ("yolov8n", {}), "with its own nms": ("yolo11n", _OWN_NMS)}
 
 
 @cache
 def exported(kind):
-    name, options = (KINDS | _OF_OTHER_PICTURES)[kind]
+    name, options = (KINDS | _FOR_ONE_TEST)[kind]
     channels = 4 if kind == "4 bands" else 3
     layout = yaml_model_load(f"{name}.yaml")
     layout |= {"nc": 5, "channels": channels, "scales": {"n": [0.33, 0.125, 1024]}}

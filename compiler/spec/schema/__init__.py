@@ -49,6 +49,6 @@ class Settings(Section):
     )
     family: Annotated[Family, FOR_INIT] = part(
         Family,
-        "What [`detc init` recognises](init.md#adding-a-family) a spec in specs/ by. It changes "
+        "What [`detc init` recognises](init.md#your-own-families) a family by. It changes "
         "nothing in a compiled model.",
     )

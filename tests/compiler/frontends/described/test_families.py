@@ -1,8 +1,12 @@
 """Every family that `init` knows has a network and a pipeline, which a wrong spec fails."""
 
+import re
+
 import pytest
 
 from detc.compiler.search.heads.families import families
+from detc.compiler.spec.reading import parse_spec, read_source
+from support.cases import ROOT
 from support.families import FAMILIES, network_of
 from support.pictures import picture
 from support.published import Host, case_for
@@ -27,6 +31,17 @@ def against_its_authors(name, *settings):
 
 def test_no_family_is_left_out():
     assert KNOWN.keys() <= {*PUBLISHERS, *FAMILIES, *ROTATED}
+
+
+def test_the_index_names_every_spec():
+    folder = ROOT / "specs"
+    named = re.findall(r"\]\(([\w/]+\.det)\)", (folder / "README.md").read_text())
+    assert sorted(folder / name for name in named) == sorted(folder.rglob("*.det"))
+
+
+def test_a_spec_may_extend_a_family_by_its_former_path(tmp_path):
+    (spec := tmp_path / "mine.det").write_text(f'extend "{ROOT.as_posix()}/specs/yolox.det"')
+    assert parse_spec(read_source(spec), rules=lambda _: ()).settings.model.color == "bgr"
 
 
 @pytest.mark.slow

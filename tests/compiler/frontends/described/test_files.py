@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from onnxruntime import quantization
@@ -117,6 +118,34 @@ def test_float16_is_widened():
     )
 
 
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.LeakyReLU(0.1), nn.ReLU6(), nn.Sigmoid()])
+def test_a_file_that_onnx_runtime_has_fused(activation):
+    def fused():
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = "net.onnx"
+        onnxruntime.InferenceSession(Path("net.onnx").read_bytes(), options)
+        assert "FusedConv" in {node.op_type for node in onnx.load("net.onnx").graph.node}
+        return spec()
+
+    (expected,) = case(Planes(after=activation)).detector([PIXELS])
+    parts = (torch.tensor(part) for part in (expected.boxes, expected.scores, expected.labels))
+    same_rows(fused().detector([PIXELS])[0], *parts)
+
+
+def test_a_file_of_over_two_gigabytes_is_refused_before_it_is_read():
+    case(Planes())
+    proto = onnx.load("net.onnx")
+    weights = proto.graph.initializer.add(name="big", data_type=1, dims=[6 * 10**8], data_location=1)
+    weights.external_data.add(key="location", value="net.data")
+    Path("net.onnx").write_bytes(proto.SerializeToString())
+    with Path("net.data").open("wb") as sparse:
+        sparse.truncate(24 * 10**8)
+    assert "2 GB" in detc("init", "net.onnx", status=2).err
+    with pytest.raises(SpecError, match="2 GB"):
+        _ = spec().program
+
+
 def with_further_inputs(model, *settings):
     def after(planes, sizes, mask, gain):
         return planes * gain * mask.mean((1, 2))[:, None, None, None] + (
@@ -217,6 +246,8 @@ def test_a_quantised_file_is_int8_and_legal_only_without_zero_points(symmetric):
         with pytest.raises(TargetError, match="zero point of 0"):
             _ = spec().compiled
         assert "zero point" in detc("inspect", "net.onnx", "--target", "tensorrt", status=1).out
+    detc("init", "net.onnx", "--height", SIZE[0], "--width", SIZE[1])
+    assert f"target = {'portable' if symmetric else 'onnxruntime'}" in Path("net.det").read_text()
     with pytest.raises(SpecError, match="quantised already, so it cannot be made fp16"):
         _ = spec("export.precision=fp16").program
 

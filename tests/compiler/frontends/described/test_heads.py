@@ -282,7 +282,7 @@ def test_weights_in_another_file(here):
     [
         ("NonMaxSuppression", "", "has NMS inside"),
         ("EfficientNMS_TRT", "TRT", "has NMS inside"),
-        ("FusedConv", "com.microsoft", "from `com.microsoft`"),
+        ("FusedGemm", "com.microsoft", "from `com.microsoft`"),
         ("NonZero", "", "a static graph cannot hold"),
     ],
 )
@@ -300,7 +300,8 @@ def test_a_draft_for_an_unknown_file_is_marked_and_compiles(here):
     export(Grid(yolox, white=255))
     detc("init", "net.onnx", "--height", 75, "--width", 100)
     text = (here / "net.det").read_text()
-    assert "`output` [1, 84, 8]" in text and "strides = [8, 16, 32]" in text and "CHECK:" in text
+    assert "`output` [1, 84, 8]" in text and "grid(strides = [8, 16, 32])" in text
+    assert "CHECK:" in text
     detc("fmt", "net.det", "--check")
     Case(None, text=f'extend "{here}/net.det"').matches()
 

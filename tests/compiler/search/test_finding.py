@@ -14,11 +14,12 @@ from detc.compiler.driver.checking import read_spec
 from detc.compiler.driver.job import Job
 from detc.compiler.frontends.described.codes import grid_of
 from detc.compiler.frontends.described.columns import Outputs
-from detc.compiler.frontends.described.search.contest import Contest
-from detc.compiler.frontends.described.search.families import families
+from detc.compiler.search.experiments.contest import Contest
+from detc.compiler.search.heads.families import families
 from detc.runtime.results.boxes import Upright
 from support import spotter
 from support.commands import detc
+from support.drafts import comment_above
 from support.pictures import picture
 from support.published import anonymous
 from support.publishers import PUBLISHERS
@@ -44,13 +45,6 @@ def test_a_familys_head_fits_its_own_example(family):
     assert "boxes" in Outputs(family.spec, shapes, list(shapes), grid).columns(family.classes)
 
 
-def comment_above(start, file="net.det"):
-    lines = [line.strip() for line in Path(file).read_text().splitlines()]
-    last = next(number for number, line in enumerate(lines) if line.startswith(start))
-    first = max(number for number in range(last) if not lines[number].startswith("#"))
-    return " ".join(lines[first + 1 : last])
-
-
 def worst_overlap():
     reference, overlaps = Job("net.det").translation.reference, []
     for pixels, boxes in map(spotter.scene, range(20, 24)):
@@ -67,13 +61,66 @@ def test_colour_and_scaling_are_found_with_no_labels(color, black, white, here):
     out = detc("init", "net.onnx", "--images", "photos", "--draw", "drawn").out
     assert f"* yolox {color} {black} to {white} " in " ".join(out.split())
     assert read_spec("net.det").settings.model.color == color and worst_overlap() > 0.8
-    assert comment_above("color =").startswith("# Found by experiment")
-    assert comment_above("range =").startswith("# Found by experiment")
+    assert comment_above("color =").startswith("Found by experiment")
+    assert comment_above("range =").startswith("Found by experiment")
     assert "CHECK:" in comment_above("threshold(") and "CHECK:" in comment_above("classes")
     assert len(list((here / "drawn").glob("*.png"))) == 6
     assert "drew 6 pictures" in out and "x1" not in out
     assert "The next best, `range = " in comment_above("range =")
     detc("fmt", "net.det", "--check")
+
+
+@pytest.mark.parametrize("head", [spotter.as_a_heat_map, spotter.as_distances])
+def test_a_head_of_no_family_is_composed(head, here):
+    spotter.export("net.onnx", "rgb", 0, 1, head)
+    spotter.save_scenes(here / "photos")
+    detc("init", "net.onnx", "--images", "photos")
+    assert worst_overlap() > 0.8 and "no family" in Path("net.det").read_text()
+    assert comment_above("grid(") == "The levels are read off the graph."
+
+
+def test_anchors_are_measured_with_no_labels(here):
+    spotter.export("net.onnx", "rgb", 0, 1, spotter.on_priors({8: (12, 20), 16: (48,)}))
+    spotter.save_scenes(here / "photos")
+    detc("init", "net.onnx", "--images", "photos")
+    assert read_spec("net.det").settings.head.grid.anchors == [[12, 20], [48]]
+    assert "CHECK: these anchors were measured" in comment_above("grid(")
+
+
+ODD_PRIORS = """
+model { onnx = "net.onnx" classes = 1 }
+input { height = 96 width = 160 }
+preprocess { resize(height = 128, width = 128, filter = opencv) }
+head {
+  grid(strides = [8], anchors = [[17]])
+  boxes(0, center = (cell + 0.5) * stride + 0.3 * xy * anchor, size = anchor * exp(0.2 * wh))
+  scores(1, background = first)
+}
+postprocess { threshold(0.5) nms(iou = 0.5) limit(10) }
+"""
+
+
+def test_constants_are_fitted_to_your_own_boxes(here):
+    spotter.export("net.onnx", "rgb", 0, 1, spotter.on_priors({8: (17,)}, variance=0.3))
+    spotter.save_scenes(here / "photos")
+    Path("true.det").write_text(ODD_PRIORS)
+    detc("compile", "true.det", "-o", "true.onnx", "--set", "export.target=onnxruntime")
+    detc("run", "true.onnx", "photos", "--coco", "given.json")
+    detc("init", "net.onnx", "--images", "photos", "--predictions", "given.json")
+    head = read_spec("net.det").settings.head
+    assert head.grid.anchors == [[17]] and "0.3 * xy * anchor" in str(head.boxes.center)
+    assert "fitted to your boxes" in comment_above("boxes(")
+
+
+def test_a_family_of_your_own(here):
+    spotter.export("net.onnx", "rgb", 0, 1, spotter.on_priors({8: (17,)}, variance=0.3))
+    (here / "ours").mkdir()
+    assert "no spec with a `family`" in detc("init", "net.onnx", "--families", "ours", status=2).err
+    family = 'family { inputs = ["x [1,3,128,128]"] outputs = ["a [1,256,4]", "b [1,256,2]"] }'
+    Path("ours/house.det").write_text(ODD_PRIORS + family)
+    detc("init", "net.onnx", "--families", "ours")
+    assert read_spec("net.det").settings.head.grid.anchors == [[17]]
+    assert "is like house.det" in Path("net.det").read_text()
 
 
 def test_a_handful_of_objects_settles_nothing(here):
@@ -94,13 +141,11 @@ def test_a_close_call_names_its_runner_up(here):
 
 def test_a_rival_that_scored_more_is_not_called_a_runner_up(here, monkeypatch):
     def with_lucky_rivals(contest, winner):
-        found = outcome(contest, winner)
-        best, *others = found.standings
-        lucky = [replace(own, share=1.59, pictures=4) for own in others]
-        return replace(found, standings=[best, *lucky])
+        best, *others = standings(contest, winner)
+        return [best, *(replace(other, share=1.59, pictures=4) for other in others)]
 
-    outcome = Contest._outcome
-    monkeypatch.setattr(Contest, "_outcome", with_lucky_rivals)
+    standings = Contest.standings
+    monkeypatch.setattr(Contest, "standings", with_lucky_rivals)
     spotter.export("net.onnx", "bgr", 0, 255)
     spotter.save_scenes(here / "photos")
     detc("init", "net.onnx", "--images", "photos")
@@ -175,7 +220,7 @@ def test_a_second_head_is_said_to_be_left_out():
     ("body", "words"),
     [
         ("y = GlobalAveragePool(x)", "which gives `y` [1, 3, 1, 1]. Write its `head` by hand"),
-        ("s = Constant<value_ints = [1, 2048, 6]>() y = Reshape(x, s)", "`y` [1, 2048, 6]. As "),
+        ("s = Constant<value_ints = [1, 2048, 6]>() y = Reshape(x, s)", "`y` [1, 2048, 6]. However its columns are read"),
     ],
 )
 def test_where_nothing_fits_nothing_is_written(body, words):
