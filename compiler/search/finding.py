@@ -21,7 +21,6 @@ from detc.compiler.search.experiments.views import View
 from detc.compiler.search.file.subject import Subject
 from detc.compiler.search.heads.expectations import Expectations
 from detc.compiler.search.heads.families import families
-from detc.compiler.search.heads.habits import Habits
 from detc.compiler.search.heads.kinship import Kinship
 from detc.compiler.search.heads.proposing import Proposer
 from detc.compiler.search.notes import Experiment, Notes
@@ -38,6 +37,7 @@ _A_PICTURE = Path(specs.__file__).parent / "demo" / "pictures" / "crowd.jpg"
 _LARGEST_FRAME = (1080, 1920)
 _MOST_OBJECTIONS = 2
 _COCOS_CLASSES = 80
+_COMMENT_WIDTH = 96
 _BY_HAND = (
     "Write its `head` by hand: which outputs hold the boxes and the scores, and a formula for how "
     "the boxes are coded. See docs/describing.md"
@@ -74,7 +74,7 @@ def _draft(expectations: Expectations, pictures: Sequence[Pixels]) -> Draft:
         why = f" However its columns are read, {' or '.join(reasons)}." if reasons else ""
         gives = listed(proposer.shapes())
         raise DetcError(f"no head fits {subject.path}, which gives {gives}.{why} {_BY_HAND}")
-    aspects = Aspects(Habits(subject), expectations.families)
+    aspects = Aspects(expectations.habits)
     winner, tried, labels = expectations.of(decoders[0]), None, 0
     if pictures:
         tried, labels = _experiment(expectations, aspects, decoders, pictures)
@@ -91,7 +91,7 @@ def _draft(expectations: Expectations, pictures: Sequence[Pixels]) -> Draft:
     return Draft(
         _header(expectations, winner.decoder, tried),
         spec,
-        drafts.NOTES | comments,
+        drafts.NOTES | {key: _wrapped(text) for key, text in comments.items()},
         [tried.summary, *notes.table()] if tried else [],
         must_compile=True,
     )
@@ -241,5 +241,8 @@ def _header(expectations: Expectations, decoder: Decoder, tried: Experiment | No
         lines.append(tried.summary)
     elif not (kin and kin.is_recorded):
         lines.append(f"{MARK} it has not been tried on your pictures. For that, give `--images`.")
-    wrapped = (part for line in lines for part in textwrap.wrap(on_one_line(line), 98))
-    return "".join(f"# {part}\n" for part in wrapped)
+    return textwrap.indent(_wrapped("\n".join(map(on_one_line, lines))), "# ") + "\n"
+
+
+def _wrapped(text: str) -> str:
+    return "\n".join(textwrap.fill(line, _COMMENT_WIDTH) for line in text.splitlines())

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from detc.compiler.program import Size
-from detc.compiler.search.heads.families import Family
 from detc.compiler.search.heads.habits import Habits, as_large_as_the_frame
 from detc.compiler.search.records.candidate import Candidate
 from detc.compiler.search.records.feeding import SCALINGS, Fitting, Scaling
@@ -44,8 +43,8 @@ class Aspect:
 
 
 class Aspects:
-    def __init__(self, habits: Habits, families: Sequence[Family]) -> None:
-        self._habits, self._subject = habits, habits.subject
+    def __init__(self, habits: Habits) -> None:
+        self._habits, self._subject, families = habits, habits.subject, habits.families
         every = dict.fromkeys([*SCALINGS, *(family.feeding.scaling for family in families)])
         self._scalings = [scaling.for_channels(self._subject.channels) for scaling in every]
         self._fittings = list(dict.fromkeys(family.feeding.fitting for family in families))
@@ -54,6 +53,11 @@ class Aspects:
         self.fitting = Aspect("fitting", "feeding", "fitting", self._unlike_fittings)
         self.rough = self.colour, self.scaling, self.fitting
         """What pictures alone can show."""
+
+    def in_every_light(self, candidate: Candidate) -> list[Candidate]:
+        """With each colour order and each scaling. It comes first itself."""
+        coloured = [candidate, *self.colour.rivals(candidate)]
+        return [each for one in coloured for each in (one, *self.scaling.rivals(one))]
 
     def fine(self, thresholds: Sequence[float]) -> list[Aspect]:
         """What only the very answers of the user's own code can show."""
@@ -94,7 +98,7 @@ class Aspects:
         if self._subject.multiple:
             yield from self._sizes(fitting, _SIDES[:4])
         elif fitting.way == "stretch":
-            yield replace(Fitting.letterbox(canvas), filter=fitting.filter)
+            yield replace(self._habits.letterbox(candidate.decoder), filter=fitting.filter)
         elif not candidate.decoder.has("angle"):
             yield Fitting("stretch", canvas)
 

@@ -11,7 +11,7 @@ from detc.compiler.search.experiments.anchors import with_anchors
 from detc.compiler.search.experiments.bench import Bench
 from detc.compiler.search.experiments.pairs import Seen, logarithm
 from detc.compiler.search.experiments.regression import robustly
-from detc.compiler.search.experiments.study import OF_ANCHORS, SIZES
+from detc.compiler.search.experiments.study import DISTANCES, OF_ANCHORS, SIZES
 from detc.compiler.search.experiments.views import View
 from detc.compiler.search.records.candidate import Candidate, Decoder
 from detc.compiler.search.records.coding import Coding, Position, Term, evaluated, with_columns
@@ -23,7 +23,6 @@ _SHIFTS = (
     *map(Term, ("stride", "pixel", "canvas", "anchor")),
     *(Term("stride", curve) for curve in ("sigmoid({})", "tanh({})")),
 )
-_DISTANCES = (*_SHIFTS[:3], *(Term(unit, "exp({})") for unit in ("stride", "pixel")))
 _FEWEST_MATCHES = 4
 _SAME_SCORE = 0.02
 _FOR_ANCHORS = 1.5
@@ -96,7 +95,7 @@ class Fit:
     def _codings(self, y_first: bool) -> Iterator[tuple[Coding, Lattice]]:
         bare = self._lattice.bare
         if not self._reading.span("sides"):
-            for term in _DISTANCES:
+            for term in DISTANCES:
                 yield Coding.distances(self._edge(term, y_first), y_first), bare
         if self._reading.bins:
             return

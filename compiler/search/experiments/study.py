@@ -37,9 +37,13 @@ OF_ANCHORS = (
     codings.AS_YOLOV5[1],
     codings.AS_YOLOV5_ACTIVATED[1],
 )
+DISTANCES = (
+    *(Term(unit) for unit in ("stride", "pixel", "canvas")),
+    *(Term(unit, "exp({})") for unit in ("stride", "pixel")),
+)
 EDGES = tuple(
     Position(base, term)
-    for term in (*map(Term, ("stride", "pixel", "canvas")), *SIZES[::5][:2])
+    for term in DISTANCES
     for base in (0.5, 0)
 )
 _SHIFTS_OF_PRIORS = {OF_ANCHORS[0]: 0.1, OF_ANCHORS[1]: 1}
@@ -62,7 +66,7 @@ _HANDICAPS = {
     "ratios": 1.12,
 }
 _FOR_A_FAMILYS_OWN, _FOR_OFFSETS, _FOR_Y_FIRST, _FOR_A_LATER_RULE = 0.93, 1.1, 1.03, 1.002
-_FOR_AN_UNLIKELY_SIZE = 1.5
+_FOR_AN_UNLIKELY_SIZE, _FOR_OTHER_POINTS = 1.5, 1.1
 _SAME_BOXES = 0.8
 """The usual IoU from which two codings are one answer, and no rivals."""
 
@@ -74,6 +78,10 @@ class Trial:
     """Of the centres and the sizes together, with its handicaps."""
     anchors: Source
     boxes: Array
+
+    def gives(self, reading: object, coding: Coding, lattice: Lattice | None) -> bool:
+        decoder = self.decoder
+        return (decoder.reading, decoder.coding, decoder.lattice) == (reading, coding, lattice)
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,7 @@ class Study:
         self._rows, self._families = pairs.seen.rows, families
 
     def finding(self, proposed: Sequence[Decoder], of_a_family: Sequence[Decoder]) -> Finding:
-        """`proposed` have this reading, and give the scoring that it has without a family."""
+        """`proposed` have this reading. The first is the likeliest, and the last of no family."""
         trials = [self._tried(decoder, "family", _FOR_A_FAMILYS_OWN) for decoder in of_a_family]
         for y_first in (False, True):
             for rank, (coding, lattice, source) in enumerate(self._composed(y_first)):
@@ -102,10 +110,16 @@ class Study:
                 trials.append(self._tried(decoder, source, handicap * _FOR_A_LATER_RULE**rank))
         best, *others = sorted(trials, key=lambda trial: trial.error)
         rival = next((t for t in others if _usual_overlap(best.boxes, t.boxes) < _SAME_BOXES), None)
-        if self._reading.span("keypoints") and best.anchors != "family":
-            best = replace(best, decoder=replace(best.decoder, points=self._points(best.decoder)))
+        decoder = replace(best.decoder, doubt=proposed[0].doubt)
+        if self._reading.span("keypoints") and not self._has_its_familys_points(decoder):
+            decoder = replace(decoder, points=self._points(decoder))
         unseen = int((~anchors.are_seen(self._pairs, self._lattice)).sum())
-        return Finding(best, rival, len(self._pairs), unseen)
+        return Finding(replace(best, decoder=decoder), rival, len(self._pairs), unseen)
+
+    def _has_its_familys_points(self, decoder: Decoder) -> bool:
+        """Some place them by the box, which their mean alone cannot show."""
+        ours = decoder.coding, decoder.points and decoder.points.at
+        return any((each.coding, each.head.keypoints.at) == ours for each in self._families)
 
     def _tried(self, decoder: Decoder, source: Source, handicap: float) -> Trial:
         centres, sizes = decoder.coding.decoded(
@@ -177,16 +191,17 @@ class Study:
     def _points(self, decoder: Decoder) -> Points:
         """Their mean is a point of the object, on which two rows must agree too."""
         around, has_anchors = self._rows.around(decoder.lattice), "anchor" in decoder.coding.names
-        rules = [codings.usual_points(decoder.coding, self._rows).at]
-        rules += [
-            p.formula() for p in _POINTS if has_anchors or "anchor" not in p.formula().names()
-        ]
-        errors = {}
-        for rank, (rule, y_first) in enumerate((r, y) for y in (False, True) for r in rules):
-            xy = self._rows.points[:, ::-1] if y_first else self._rows.points
-            error = self._pairs.error_of_points(evaluated(rule, around | {"xy": xy}))
-            errors.setdefault(Points(rule, y_first), error * (1.05 if rank else 1))
-        return min(errors, key=errors.__getitem__)
+        usual = codings.usual_points(decoder.coding, self._rows)
+        rules = [usual.at, *(position.formula() for position in _POINTS)]
+        possible = (rule for rule in rules if has_anchors or "anchor" not in rule.names())
+        options = [Points(rule, y_first) for rule in possible for y_first in (False, True)]
+
+        def error(points: Points) -> float:
+            xy = self._rows.points[:, ::-1] if points.y_first else self._rows.points
+            found = self._pairs.error_of_points(evaluated(points.at, around | {"xy": xy}))
+            return found * (1 if points in (usual, decoder.points) else _FOR_OTHER_POINTS)
+
+        return min([decoder.points or usual, *options], key=error)
 
 
 def _usual_overlap(ours: Array, theirs: Array) -> float:

@@ -15,6 +15,7 @@ from detc.compiler.search.records.candidate import Candidate, Decoder
 class Expectations:
     def __init__(self, subject: Subject, proposer: Proposer, families: Sequence[Family]) -> None:
         self.subject, self.proposer, self.families = subject, proposer, families
+        self.habits = Habits(subject, families)
         self.kin = cache(proposer.kin)
         self._usual = cache(self._usual_for)
 
@@ -24,7 +25,7 @@ class Expectations:
 
     def _usual_for(self, decoder: Decoder) -> Candidate:
         probe = self.proposer.probe(decoder.reading)
-        return Habits(self.subject).expected(decoder, self.kin(decoder), probe)
+        return self.habits.expected(decoder, self.kin(decoder), probe)
 
     def belongs(self, decoder: Decoder) -> bool:
         return bool((kin := self.kin(decoder)) and kin.belongs)

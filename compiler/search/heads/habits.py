@@ -1,28 +1,33 @@
 """What a head's file is expected to need, before any experiment: by its word, or by its kin."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from detc.compiler.program import Size
 from detc.compiler.search.file.subject import Subject
 from detc.compiler.search.heads import sense
 from detc.compiler.search.heads.composing import Probe
+from detc.compiler.search.heads.families import Family
 from detc.compiler.search.heads.kinship import Kin
 from detc.compiler.search.records.candidate import Candidate, Choice, Decoder
 from detc.compiler.search.records.feeding import Feeding, Fitting, Scaling
-from detc.compiler.search.records.reading import FunctionReading
+from detc.compiler.search.records.reading import FunctionReading, Reading
 from detc.compiler.search.records.sighting import sight
 from detc.runtime.pictures.loading import count_pages
 
 PREDICTORS_SIZE = (640, 640)
 """Ultralytics' predictor runs a file of free size at this, whatever size the file records."""
 _MOST_WITHOUT_NMS = 3000
-_SMALL = 352
+_SMALL, _SMALL_FOR_AN_SSD = 256, 352
 """Networks up to this size mostly stretch their pictures, since bars would waste their pixels."""
+_FOR_SCORES_THAT_KNOW_THE_OVERLAP = 0.6
+"""Heads with one row a cell and no objectness rank their boxes well, and so use a looser NMS."""
 
 
 @dataclass(frozen=True)
 class Habits:
     subject: Subject
+    families: Sequence[Family]
 
     def expected(self, decoder: Decoder, kin: Kin | None, probe: Probe) -> Candidate:
         statements = self.subject.statements
@@ -52,10 +57,22 @@ class Habits:
         canvas = self.subject.working_size
         if multiple := self.subject.multiple:
             return replace(usual, fitting=Fitting("fit", PREDICTORS_SIZE, multiple=multiple))
-        stretches = canvas[0] != canvas[1] or max(canvas) <= _SMALL or _has_queries(decoder, probe)
-        is_stretched = stretches and not decoder.has("angle")
-        fitting = Fitting("stretch", canvas) if is_stretched else Fitting.letterbox(canvas)
-        return replace(usual, fitting=fitting)
+        reading = decoder.reading
+        is_an_ssd = isinstance(reading, Reading) and reading.scoring.background != "none"
+        is_small = max(canvas) <= (_SMALL_FOR_AN_SSD if is_an_ssd else _SMALL)
+        stretches = canvas[0] != canvas[1] or is_small or _has_queries(decoder, probe)
+        if stretches and not decoder.has("angle"):
+            return replace(usual, fitting=Fitting("stretch", canvas))
+        return replace(usual, fitting=self.letterbox(decoder))
+
+    def letterbox(self, decoder: Decoder) -> Fitting:
+        """That of the families which code their boxes alike, as they come from one code base."""
+        canvas, coding = self.subject.working_size, decoder.coding
+        alike = (each.feeding.fitting for each in self.families if each.coding == coding)
+        usual = next((fitting for fitting in alike if fitting.way == "fit"), None)
+        if usual is None or not coding.needs_a_grid:
+            return Fitting.letterbox(canvas)
+        return replace(Fitting.letterbox(canvas, usual.place), round=usual.round)
 
     def _as_the_family(self, kin: Kin) -> Fitting:
         subject, fitting = self.subject, kin.family.feeding.fitting
@@ -85,7 +102,8 @@ class Habits:
         return fitting.onto(canvas)
 
     def _choice(self, decoder: Decoder, kin: Kin | None, probe: Probe) -> Choice:
-        reading, usual = decoder.reading, kin.family.choice if kin and kin.belongs else Choice()
+        reading = decoder.reading
+        usual = kin.family.choice if kin and kin.belongs else _without_a_family(decoder)
         if isinstance(reading, FunctionReading):
             return usual
         rows = sight(reading, probe.arrays, probe.canvas)
@@ -116,7 +134,12 @@ def _has_queries(decoder: Decoder, probe: Probe) -> bool:
     if isinstance(reading, FunctionReading) or reading.lattice:
         return False
     rows = sight(reading, probe.arrays, probe.canvas)
-    is_unchosen = (
-        decoder.has("labels") and not sense.is_ranked(rows) and "canvas" not in decoder.coding.names
-    )
-    return len(rows) <= _MOST_WITHOUT_NMS and not is_unchosen and "canvas" in decoder.coding.names
+    return len(rows) <= _MOST_WITHOUT_NMS and "canvas" in decoder.coding.names
+
+
+def _without_a_family(decoder: Decoder) -> Choice:
+    lattice, reading = decoder.lattice, decoder.reading
+    if not (lattice and isinstance(reading, Reading)) or decoder.has("objectness"):
+        return Choice()
+    is_anchor_free = max(lattice.per_cell) == 1 and reading.classes > 1
+    return Choice(iou=_FOR_SCORES_THAT_KNOW_THE_OVERLAP) if is_anchor_free else Choice()

@@ -30,6 +30,8 @@ def doubt_in_scores(reading: Reading, rows: Sighting, is_dense: bool) -> float:
     if not (is_dense and (shares_a_table or (not objectness and reading.classes > 1))):
         return doubt
     medians = np.median(np.hstack([rows.objectness, rows.classes]), axis=0)
+    if objectness and medians[0] > 0.3:
+        return doubt + 3  # it would rule out nothing
     first, *others = medians if objectness else medians[1:]
     # An objectness rules out the background, so the classes beside it are left high there.
     rules_out = first < 0.3 * np.mean(others) and sum(others) > 0.1

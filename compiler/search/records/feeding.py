@@ -145,12 +145,15 @@ class Feeding:
 
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-SCALINGS = (
+COMMON_SCALINGS = (
     Scaling(),
     Scaling(255),
     Scaling(1, (0.5,) * 3, (0.5,) * 3),
     Scaling(1, _IMAGENET_MEAN, _IMAGENET_STD),
     Scaling(255, (0.48235294, 0.45882353, 0.40784314)),  # Caffe's 123, 117 and 104
+)
+SCALINGS = (
+    *COMMON_SCALINGS,
     Scaling(1, (0.49803922,) * 3, (0.50196078,) * 3),  # (x - 127) / 128
     Scaling(1, (0.5,) * 3, (0.50196078,) * 3),  # (x - 127.5) / 128
     Scaling(1, _IMAGENET_MEAN[::-1], _IMAGENET_STD[::-1]),  # left in their order for BGR

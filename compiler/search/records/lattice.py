@@ -90,7 +90,7 @@ class Lattice:
             "order": self.order if self.order == "anchor" else None,
             "anchors": self._by_level(sides),
             "per_cell": None if sides or counts == 1 else counts,
-            "offsets": self._by_level(list(map(list, self.offsets))),
+            "offsets": self._by_level([list(map(_plain, pair)) for pair in self.offsets]),
         }
         return {name: value for name, value in given.items() if value}
 
@@ -98,6 +98,10 @@ class Lattice:
         ends = np.cumsum(self.per_cell)
         levels = zip(ends - self.per_cell, ends, strict=True)
         return [of_each_slot[start:end] for start, end in levels] if of_each_slot else []
+
+
+def _plain(number: float) -> float:
+    return int(number) if number == int(number) else number
 
 
 @lru_cache(maxsize=64)
