@@ -1,8 +1,9 @@
 """Writes a spec for an ONNX file, from what is certain to what is guessed."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from detc import specs
 from detc.compiler.common.errors import SpecError
@@ -11,7 +12,7 @@ from detc.compiler.frontends.described.codes import grid_of
 from detc.compiler.frontends.described.columns import Outputs
 from detc.compiler.frontends.described.naming import listed
 from detc.compiler.frontends.described.translation import translate
-from detc.compiler.frontends.interface import MARK, Draft, DraftRequest
+from detc.compiler.frontends.interface import Draft, DraftRequest
 from detc.compiler.frontends.shared import drafts
 from detc.compiler.search.experiments import judges
 from detc.compiler.search.experiments.aspects import Aspects
@@ -23,12 +24,13 @@ from detc.compiler.search.heads.expectations import Expectations
 from detc.compiler.search.heads.families import families
 from detc.compiler.search.heads.kinship import Kinship
 from detc.compiler.search.heads.proposing import Proposer
-from detc.compiler.search.notes import Experiment, Notes
+from detc.compiler.search.notes.comments import comments, header
+from detc.compiler.search.notes.experiment import Experiment
 from detc.compiler.search.records.candidate import Candidate, Decoder
 from detc.compiler.search.records.reading import Reading
 from detc.compiler.search.records.writing import values_of
 from detc.compiler.spec.spec import Spec
-from detc.runtime.errors import DetcError, on_one_line
+from detc.runtime.errors import DetcError
 from detc.runtime.pictures.loading import Pixels, load_picture
 from detc.runtime.system.progress import announce
 
@@ -37,7 +39,6 @@ _A_PICTURE = Path(specs.__file__).parent / "demo" / "pictures" / "crowd.jpg"
 _LARGEST_FRAME = (1080, 1920)
 _MOST_OBJECTIONS = 2
 _COCOS_CLASSES = 80
-_COMMENT_WIDTH = 96
 _BY_HAND = (
     "Write its `head` by hand: which outputs hold the boxes and the scores, and a formula for how "
     "the boxes are coded. See docs/describing.md"
@@ -74,56 +75,50 @@ def _draft(expectations: Expectations, pictures: Sequence[Pixels]) -> Draft:
         why = f" However its columns are read, {' or '.join(reasons)}." if reasons else ""
         gives = listed(proposer.shapes())
         raise DetcError(f"no head fits {subject.path}, which gives {gives}.{why} {_BY_HAND}")
-    aspects = Aspects(expectations.habits)
     winner, tried, labels = expectations.of(decoders[0]), None, 0
     if pictures:
-        tried, labels = _experiment(expectations, aspects, decoders, pictures)
+        tried, labels = _experiment(expectations, decoders, pictures)
         winner = tried.outcome.winner
-    notes = Notes(winner, expectations, aspects, tried)
     classes = max(_classes(expectations, winner.decoder), labels)
     names = _class_names(subject, winner.decoder, classes)
     values = subject.own_values | {"model.classes": names or classes}
     values |= values_of(winner, _needs_a_layout(expectations, winner, classes))
     request = subject.request
     spec = _for_any_frame(request, values) or drafts.translated(request, values, translate).spec
-    comments = notes.by_key() | _on_the_frames(subject, winner) | _on_the_model(subject, names)
-    comments["postprocess.nms"] = f"{comments.get('postprocess.nms', '')}\n{drafts.BOUNDS}".strip()
     return Draft(
-        _header(expectations, winner.decoder, tried),
+        header(winner.decoder, expectations, tried),
         spec,
-        drafts.NOTES | {key: _wrapped(text) for key, text in comments.items()},
-        [tried.summary, *notes.table()] if tried else [],
+        comments(winner, expectations, tried, has_names=bool(names)),
+        [tried.summary, *tried.table(expectations)] if tried else [],
         must_compile=True,
     )
 
 
 def _experiment(
-    expectations: Expectations,
-    aspects: Aspects,
-    decoders: Sequence[Decoder],
-    pictures: Sequence[Pixels],
+    expectations: Expectations, decoders: Sequence[Decoder], pictures: Sequence[Pixels]
 ) -> tuple[Experiment, int]:
     """Also gives how many classes the labels that were seen need."""
     request = expectations.subject.request
     originals = [View.whole(number, pixels) for number, pixels in enumerate(pictures)]
-    judge: judges.Judge = judges.Consistency(originals)
-    expected = []
-    if answers := request.answers:
-        given = list(map(answers.of, request.pictures, pictures))
-        if not any(map(len, given)):
-            raise DetcError(f"{answers.name} has no object in these pictures: use others")
-        judge = judges.AveragePrecision(originals, given, f"AP on {answers.name}")
-        if answers.are_exact:
-            judge, expected = (
-                judges.Sameness(originals, given, f"their likeness to {answers.name}"),
-                given,
-            )
-    rounds = Rounds(expectations, aspects, judge, originals, expected)
+    judge = _judge(request, originals)
+    expected = judge.expected if isinstance(judge, judges.Sameness) else ()
+    rounds = Rounds(expectations, Aspects(expectations.habits), judge, originals, expected)
     with with_torch_on_one_thread():
         outcome = rounds.outcome(decoders)
-    found = (rounds.bench.found(outcome.winner, view).labels for view in originals)
-    labels = max(int(each.max(initial=0)) for each in found if each is not None) + 1
-    return Experiment(outcome, judge, len(pictures)), labels
+    found = (np.asarray(rounds.bench.found(outcome.winner, view).labels) for view in originals)
+    classes = max(int(labels.max(initial=0)) for labels in found) + 1
+    return Experiment(outcome, judge, len(pictures)), classes
+
+
+def _judge(request: DraftRequest, originals: Sequence[View]) -> judges.Judge:
+    if not (answers := request.answers):
+        return judges.Consistency(originals)
+    given = list(map(answers.of, request.pictures, (view.source for view in originals)))
+    if not any(map(len, given)):
+        raise DetcError(f"{answers.name} has no object in these pictures: use others")
+    if answers.are_exact:
+        return judges.Sameness(originals, given, f"their likeness to {answers.name}")
+    return judges.AveragePrecision(originals, given, f"AP on {answers.name}")
 
 
 def _classes(expectations: Expectations, decoder: Decoder) -> int:
@@ -178,71 +173,3 @@ def _for_any_frame(request: DraftRequest, values: drafts.Values) -> Spec | None:
         return drafts.translated(request, any_size, translate).spec
     except DetcError:
         return None
-
-
-def _on_the_frames(subject: Subject, winner: Candidate) -> dict[str, str]:
-    height, width = subject.request.size
-    notes = {
-        "input.max_height": f"{MARK} it takes frames of any size up to this, and so has a second "
-        "input, `image_sizes`. DeepStream needs one size. For that, write your own in place of "
-        f"these two lines, such as `height = {height}` and `width = {width}`."
-    }
-    recorded, fitting = subject.recorded_size, winner.feeding.fitting
-    if subject.multiple and recorded and fitting.way == "fit" and fitting.size != recorded:
-        notes["preprocess.resize"] = (
-            f"{MARK} this is the size at which Ultralytics' predictor runs such a file. If you "
-            f"give it `imgsz`, write that. The file was exported with {list(recorded)}."
-        )
-    return notes
-
-
-def _on_the_model(subject: Subject, names: list[str] | None) -> dict[str, str]:
-    notes = {
-        "model.picture": "The file prepares its picture in a loop. `preprocess` takes its place."
-    }
-    if not names:
-        notes["model.classes"] = f'{MARK} their names, with no background: ["cat"] or "names.txt".'
-    if subject.channels > 3:
-        notes["model.color"] = (
-            f"{MARK} `bgr` swaps the first band and the third, as OpenCV does when it reads a file "
-            "of one page. `rgb` keeps the file's order."
-        )
-    if subject.is_quantised:
-        notes["export.precision"] = "Leave this as it is. The file's own 8-bit layers stay 8-bit."
-    return notes
-
-
-def _header(expectations: Expectations, decoder: Decoder, tried: Experiment | None) -> str:
-    subject, proposer, kin = expectations.subject, expectations.proposer, expectations.kin(decoder)
-    lines = ["Made by `detc init`. This network is of no family that it knows."]
-    if kin:
-        source = "the file's own record" if kin.is_recorded else "its graph and its numbers"
-        spec = (
-            f"{kin.family.name}.det"
-            if kin.family.is_the_users
-            else f"specs/families/{kin.family.name}.det"
-        )
-        likeness = "is like" if kin.belongs else "is of no known family, but nearest to"
-        lines = [f"Made by `detc init`. By {source}, this network {likeness} {spec}."]
-    if subject.cuts[0] == subject.file.outputs:
-        lines.append(f"Its outputs are {listed(proposer.shapes())}.")
-    else:
-        lines.append(f"{MARK} an NMS inside it is cut off, and `postprocess` takes its place.")
-    if isinstance(decoder.reading, Reading) and (
-        unread := proposer.probe(decoder.reading).unread(decoder.reading)
-    ):
-        lines.append(f"{MARK} `head` leaves out {', '.join(f'`{name}`' for name in unread)}.")
-    if subject.is_quantised:
-        lines.append(
-            "The file is quantised. If it finds little or nothing, its scores have been rounded "
-            "away: start from the float file, and set `precision = int8`."
-        )
-    if tried:
-        lines.append(tried.summary)
-    elif not (kin and kin.is_recorded):
-        lines.append(f"{MARK} it has not been tried on your pictures. For that, give `--images`.")
-    return textwrap.indent(_wrapped("\n".join(map(on_one_line, lines))), "# ") + "\n"
-
-
-def _wrapped(text: str) -> str:
-    return "\n".join(textwrap.fill(line, _COMMENT_WIDTH) for line in text.splitlines())

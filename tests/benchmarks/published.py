@@ -2,8 +2,8 @@
 
 usage: published.py FILES PHOTOS [NAME ...]
 
-FILES holds each as NAME.onnx, and NAME.det in specs/ is its spec. Each photo is resized to one of two
-frames, by whether it is wide or tall.
+FILES holds each as NAME.onnx, and NAME.det under specs/ is its spec. Each photo is resized to one
+of two frames, by whether it is wide or tall.
 """
 
 import sys

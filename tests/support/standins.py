@@ -330,14 +330,14 @@ def _keeping(iou, cut):
 
 
 _ENDINGS = {
-    "blazeface_e2e": """g (float[1] cut, int64[1] most, float[1] iou) => (float[1,896,16] selected) {
+    "blazeface_e2e": """g (float[1] cut, int64[1] most, float[1] iou) => (float[1,896,16] found) {
         first_four = Constant<value_ints = [0, 1, 2, 3]>()
         third = Constant<value_int = 2>()
         corners = Gather<axis = 2>(out0, first_four)
         by_class = Transpose<perm = [0, 2, 1]>(out1)
         kept = NonMaxSuppression(corners, by_class, most, iou, cut)
         rows = Gather<axis = 1>(kept, third)
-        selected = Gather<axis = 1>(out0, rows)
+        found = Gather<axis = 1>(out0, rows)
     }""",
     "rtmdet_nano": f"""g () => (float[1,N,5] dets, int64[1,N] labels) {{
         chances = Identity(out1)

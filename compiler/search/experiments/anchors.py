@@ -102,8 +102,10 @@ def _along(
         error = typical(abs(aside @ offsets + apart + factor * shifted))
         return error, -np.r_[1, offsets] / factor
 
-    # Pairs that are two objects would pull a plain fit far off, so it starts from the best of these.
-    _, start = min(map(roughly, np.median(to_strides) * _ANCHORS_IN_CELLS), key=lambda both: both[0])
+    # Pairs that are two objects would pull a plain fit far off, so it needs a good start.
+    _, start = min(
+        map(roughly, np.median(to_strides) * _ANCHORS_IN_CELLS), key=lambda both: both[0]
+    )
     pulls = np.r_[0, middles + pull]
     slope, *others = robustly(np.c_[apart, aside], shifted, np.r_[0, middles], pulls, start)
     return (-1 / slope, 0.5 + np.array(others) / slope) if slope < 0 else (0, middles)
@@ -143,7 +145,7 @@ def _with_offsets(lattice: Lattice, offsets: Array, is_seen: Array) -> Lattice:
 
 
 def _spread_evenly(offsets: Array, is_seen: Array) -> int:
-    """Puts the first of these on the largest square lattice that they are near. Gives their count."""
+    """Puts the first few on the largest square lattice that they are near, and counts them."""
     for side in range(math.isqrt(len(offsets)), 0, -1):
         count, corners = side**2, np.indices((side, side)).reshape(2, -1).T[:, ::-1]
         options = [(corners + inset) / side for inset in (0.5, 0)]

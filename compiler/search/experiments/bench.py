@@ -33,6 +33,7 @@ _RUNS_KEPT = 4
 _VIEWS_KEPT = 64
 _ANY_LABEL = 100_000
 _NOTHING = Rows(Upright(np.zeros((0, 4))), np.zeros(0), np.zeros(0, int))
+_USUAL = Choice()
 _NO_CROP = np.zeros(2, np.float32)
 
 
@@ -52,11 +53,11 @@ class Bench:
             return False
         return self._subject.runs_at(min(canvases))
 
-    def placement(self, feeding: Feeding, view: View, choice: Choice = Choice()) -> Placement:
+    def placement(self, feeding: Feeding, view: View, choice: Choice = _USUAL) -> Placement:
         return self._placed(feeding, view, choice)[1]
 
     def _placed(
-        self, feeding: Feeding, view: View, choice: Choice = Choice()
+        self, feeding: Feeding, view: View, choice: Choice = _USUAL
     ) -> tuple[Layout, Placement]:
         spec = _spec(feeding, choice.restore, choice.clips, self._subject.request.is_deep)
         return placed(spec, view.source, view.source, _NO_CROP)

@@ -20,7 +20,7 @@ from detc.compiler.search.records.reading import Reading
 
 _ROWS_OF_A_VIEW = 300
 _SHIFTS = (
-    *map(Term, ("stride", "pixel", "canvas", "anchor")),
+    *(Term(unit) for unit in ("stride", "pixel", "canvas", "anchor")),
     *(Term("stride", curve) for curve in ("sigmoid({})", "tanh({})")),
 )
 _FEWEST_MATCHES = 4
@@ -154,7 +154,7 @@ class Fit:
         return term, with_anchors(lattice, np.where(is_whole, found.round(), found.round(2)))
 
     def _with_its_rate(self, term: Term, y_first: bool) -> Term:
-        """Within one slot and one axis, the logarithm of a size rises with its number at that rate."""
+        """Within one slot and axis, a size's logarithm rises with its number at that rate."""
         numbers = self._value(Term("pixel"), "wh", y_first).ravel()
         groups = np.unique(2 * self._rows.places.slot[:, None] + [0, 1], return_inverse=True)[1]
         factors = np.c_[numbers, np.eye(groups.max() + 1)[groups.ravel()]]

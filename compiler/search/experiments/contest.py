@@ -88,7 +88,7 @@ class Contest:
         return self._measures[key]
 
     def standings(self, winner: Candidate) -> list[Standing]:
-        """Of all that were tried: the winner, then those that went furthest, and of those the best."""
+        """The winner, then those that went furthest, and of those the best first."""
         found = []
         for candidate, count in (self._seen | {winner: self.pictures}).items():
             value, best = (self.measure(each, count).value for each in (candidate, winner))

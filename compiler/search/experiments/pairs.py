@@ -80,7 +80,7 @@ class Seen:
 
 
 def closer_views(seen: Seen, originals: Sequence[View], count: int) -> list[View]:
-    """The surest objects at many sizes and places, so that every level and anchor gets to see one."""
+    """The surest objects at many sizes and places, so that every anchor gets to see one."""
     objects = list(itertools.islice(_surest(seen), _MOST_OBJECTS))
     random, views = np.random.default_rng(0), []
     for number, row in zip(range(count), itertools.cycle(objects)):

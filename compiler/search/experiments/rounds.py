@@ -111,7 +111,10 @@ class Rounds:
         expected = self._start(best.decoder)
         if not self._may_overrule(contest, best, expected):
             return start if expectations.is_recorded(start.decoder) else expected
-        favour, as_usual = favouring(expected, expectations), fitting.set(best, fitting.of(expected))
+        favour, as_usual = (
+            favouring(expected, expectations),
+            fitting.set(best, fitting.of(expected)),
+        )
         best = contest.best("Trying fittings", [as_usual, best, *fitting.rivals(as_usual)], favour)
         rivals = [*self._neighbours(best, decoders), expected]
         return contest.best("Trying each aspect again", rivals, favour)

@@ -41,11 +41,7 @@ DISTANCES = (
     *(Term(unit) for unit in ("stride", "pixel", "canvas")),
     *(Term(unit, "exp({})") for unit in ("stride", "pixel")),
 )
-EDGES = tuple(
-    Position(base, term)
-    for term in DISTANCES
-    for base in (0.5, 0)
-)
+EDGES = tuple(Position(base, term) for term in DISTANCES for base in (0.5, 0))
 _SHIFTS_OF_PRIORS = {OF_ANCHORS[0]: 0.1, OF_ANCHORS[1]: 1}
 _POINTS = (
     *CENTRES[:2],
@@ -67,6 +63,7 @@ _HANDICAPS = {
 }
 _FOR_A_FAMILYS_OWN, _FOR_OFFSETS, _FOR_Y_FIRST, _FOR_A_LATER_RULE = 0.93, 1.1, 1.03, 1.002
 _FOR_AN_UNLIKELY_SIZE, _FOR_OTHER_POINTS = 1.5, 1.1
+_AT_THE_EDGE = 0.12
 _SAME_BOXES = 0.8
 """The usual IoU from which two codings are one answer, and no rivals."""
 
@@ -92,6 +89,8 @@ class Finding:
     pairs: int
     unseen: int
     """How many of the lattice's slots have found too few objects to be measured."""
+    shows_the_scale: bool
+    """Whether a factor on every size would have been noticed."""
 
 
 class Study:
@@ -114,7 +113,12 @@ class Study:
         if self._reading.span("keypoints") and not self._has_its_familys_points(decoder):
             decoder = replace(decoder, points=self._points(decoder))
         unseen = int((~anchors.are_seen(self._pairs, self._lattice)).sum())
-        return Finding(replace(best, decoder=decoder), rival, len(self._pairs), unseen)
+        off = self._off_at_the_edge(*np.split(best.boxes, 2, axis=1))
+        # The distances to a box's sides also give its centre, on which the pairs agree.
+        shows_the_scale = not decoder.coding.is_centred or (off is not None and off < _AT_THE_EDGE)
+        return Finding(
+            replace(best, decoder=decoder), rival, len(self._pairs), unseen, shows_the_scale
+        )
 
     def _has_its_familys_points(self, decoder: Decoder) -> bool:
         """Some place them by the box, which their mean alone cannot show."""
@@ -133,9 +137,13 @@ class Study:
         """A factor on every size changes no error, so only this tells pixels from cells."""
         side, stride = np.median(sizes.clip(1e-6)), np.median(self._rows.places.stride)
         is_odd = side < max(6, 0.5 * stride) or side > min(40 * stride, self._rows.canvas.max())
+        off = self._off_at_the_edge(centres, sizes) or 0
+        return float(2 * is_odd + min(2, 2 * max(0, off - _AT_THE_EDGE)))
+
+    def _off_at_the_edge(self, centres: Array, sizes: Array) -> float | None:
+        """By what share the boxes of objects that a picture cuts off miss its edge."""
         factor = anchors.factor_at_the_edge(self._pairs.seen, centres, sizes)
-        off = 0 if factor is None else abs(np.log(factor)).mean()
-        return 2 * is_odd + min(2, 2 * max(0, off - 0.12))
+        return None if factor is None else float(abs(np.log(factor)).mean())
 
     def _value(self, of: Formula, y_first: bool) -> Array:
         """For anchors of 1."""
@@ -177,7 +185,7 @@ class Study:
                 )
                 if found:
                     yield Coding.centred(Position(base, shift), size, y_first), found, "centres"
-        if size == codings.ON_A_PRIOR[1] or len(relative) == 1 and size.curve == "exp({})":
+        if size == codings.ON_A_PRIOR[1] or (len(relative) == 1 and size.curve == "exp({})"):
             return
         coding = Coding.centred(centre, size, y_first)
         yield from ((coding, each, "published") for each in published)

@@ -33,7 +33,7 @@ class View:
         """With these corners, as shares of this view's region."""
         first, second = np.reshape(self.region, (2, 2))
         corners = first + np.reshape(shares, (2, 2)) * (second - first)
-        left, top, right, bottom = (*np.floor(corners[0]), *np.ceil(corners[1]))
+        (left, top), (right, bottom) = np.floor(corners[0]), np.ceil(corners[1])
         region = int(left), int(top), int(right), int(bottom)
         return replace(self, region=region, is_mirrored=is_mirrored)
 

@@ -23,7 +23,7 @@ Parsed = TypeVar("Parsed")
 
 @dataclass(frozen=True)
 class Config:
-    statements: Statements = Statements()
+    statements: Statements = field(default_factory=Statements)
     about: dict[str, str] = field(default_factory=dict)
     """In the form of a file's own metadata."""
 
@@ -102,32 +102,28 @@ class _MMDeploy(BaseModel):
 def _mmdeploy(folder: Path) -> Config | None:
     config = _parsed(folder / "pipeline.json", _MMDeploy)
     steps = [step for task in config.pipeline.tasks for step in task.transforms] if config else []
-    resize, normalize = (
-        next(_of_type(steps, "Resize"), None),
-        next(_of_type(steps, "Normalize"), None),
-    )
+    resize = next(_of_type(steps, "Resize"), None)
+    normalize = next(_of_type(steps, "Normalize"), None)
     if not (resize and resize.size and normalize):
         return None
     fitting = Fitting("stretch", resize.size[::-1])
     if resize.keep_ratio:
-        fitting = _kept_in_shape(
-            resize.size, list(_of_type(steps, "Pad")), steps.index(normalize), steps
-        )
+        fitting = _kept_in_shape(resize.size, steps)
     colour: Colour = "rgb" if normalize.to_rgb else "bgr"
-    order = slice(None, None, 1 if normalize.to_rgb else -1)
-    scaling = _scaling(normalize.mean[order], normalize.std[order], white=255)
+    order = 1 if normalize.to_rgb else -1
+    scaling = _scaling(normalize.mean[::order], normalize.std[::order], white=255)
     return Config(_of_feeding(Feeding(colour, scaling, fitting), "pipeline.json"))
 
 
-def _kept_in_shape(
-    size: tuple[int, int], pads: list[_Transform], normalized_at: int, steps: list[_Transform]
-) -> Fitting:
+def _kept_in_shape(size: tuple[int, int], steps: list[_Transform]) -> Fitting:
     """Its two numbers bound the longer and the shorter side, and a `Pad` gives its width first."""
-    if whole := next((pad for pad in pads if pad.size), None):
-        assert whole.size
-        fill = _grey(whole.pad_val) if steps.index(whole) < normalized_at else None
-        return Fitting.letterbox(whole.size[::-1], "corner", fill)
-    multiple = max((pad.size_divisor or 1 for pad in pads), default=1)
+    is_normalised = False
+    for step in steps:
+        is_normalised |= step.type == "Normalize"
+        if step.type == "Pad" and step.size:
+            fill = None if is_normalised else _grey(step.pad_val)
+            return Fitting.letterbox(step.size[::-1], "corner", fill)
+    multiple = max((pad.size_divisor or 1 for pad in _of_type(steps, "Pad")), default=1)
     return Fitting("sides", (min(size), max(size)), multiple=multiple, round="nearest")
 
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -115,7 +116,7 @@ def _lattice(runs: Sequence[_Run], canvas: Size) -> Lattice | None:
     for rounding in (Lattice((), ()), Lattice((), (), "down")):
         strides = [_stride(run.cells, canvas, rounding) for run in runs]
         if all(strides):
-            order = "anchor" if by_anchor else "cell"
+            order: Literal["anchor", "cell"] = "anchor" if by_anchor else "cell"
             return replace(rounding, strides=tuple(strides), per_cell=per_cell, order=order)
     return None
 

@@ -145,4 +145,5 @@ def _through(
     data = names if node.op_type == "Concat" else names[:1]
     feeds = {name: (indices if name in data else real)[name] for name in names}
     results = ReferenceEvaluator(ir.to_proto(node), opsets={"": opset}).run(None, feeds)
-    return {value.name or "": array for value, array in zip(node.outputs, results, strict=True)}
+    names = [value.name or "" for value in node.outputs]
+    return dict(zip(names, map(np.asarray, results), strict=True))

@@ -64,6 +64,7 @@ class Subject:
             | (self.prelude.statements if self.prelude else Statements())
         )
         self.cuts = cuts(file.graph, self.picture.name)
+        self.is_cut = self.cuts[0] != file.outputs
         self.tensors = list(dict.fromkeys(itertools.chain(*self.cuts)))
         self.is_quantised = graphs.is_quantised(file.graph)
         self._networks: dict[Inputs, OnnxNetwork] = {}

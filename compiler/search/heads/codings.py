@@ -29,7 +29,7 @@ _FORMS = {"xyxy": 0, "cxcywh": 0, "xywh": 2}
 _FOR_Y_FIRST = 2
 _FOR_RAW_NUMBERS = 3
 # Widths and heights for COCO or for faces, with the count on each level.
-_PUBLISHED = (
+_PUBLISHED: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = (
     ((3, 3, 3), (10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326)),
     ((3, 3, 3), (12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401)),
     ((3, 3, 3), (4, 5, 8, 10, 13, 16, 23, 29, 43, 55, 73, 105, 146, 217, 231, 300, 335, 433)),
@@ -52,7 +52,7 @@ def plain_codings(reading: Reading, rows: Sighting, boxes: Traits) -> dict[Codin
             return {nearest: -1}
     if sense.are_corners(rows) and not reading.span("angle"):
         each = {coding: doubt for coding, doubt in each.items() if not coding.is_centred}
-    is_undecoded = boxes.branch.all() and not boxes.is_computed.any()
+    is_undecoded = bool(boxes.branch.all() and not boxes.is_computed.any())
     return {coding: doubt + _FOR_RAW_NUMBERS * is_undecoded for coding, doubt in each.items()}
 
 
@@ -75,29 +75,20 @@ def usual_coding(reading: Reading, boxes: Traits | None) -> Coding:
         return Coding.centred(Position(0.5, Term("pixel")), Term("pixel"))
     if not has_anchors:
         return Coding.centred(*AS_YOLOX)
-    return Coding.centred(
-        *(
-            ON_A_PRIOR
-            if reading.scoring.background != "none" or not reading.span("objectness")
-            else AS_YOLOV5
-        )
-    )
+    is_an_ssd = reading.scoring.background != "none" or not reading.span("objectness")
+    return Coding.centred(*ON_A_PRIOR if is_an_ssd else AS_YOLOV5)
 
 
 def published_anchors(lattice: Lattice, families: Sequence[Family]) -> Iterator[Pairs]:
     """The sets that have as many on each level. They list their finest level first."""
     order = np.argsort(np.argsort(lattice.strides, kind="stable"))
-    known = [(f.lattice.per_cell, np.array(f.lattice.anchors)) for f in families if f.lattice]
-    for counts, sides in (*_PUBLISHED, *known):
-        if (
-            len(sides)
-            and len(counts) == len(order)
-            and tuple(np.take(counts, order)) == lattice.per_cell
-        ):
-            levels = np.split(np.reshape(sides, (-1, 2)).astype(float), np.cumsum(counts)[:-1])
-            yield tuple(
-                (width, height) for rank in order for width, height in levels[rank].tolist()
-            )
+    known = [(counts, np.reshape(sides, (-1, 2))) for counts, sides in _PUBLISHED]
+    known += [(f.lattice.per_cell, np.array(f.lattice.anchors)) for f in families if f.lattice]
+    for counts, sides in known:
+        has_its_levels = len(sides) and len(counts) == len(order)
+        if has_its_levels and tuple(np.take(counts, order)) == lattice.per_cell:
+            levels = np.split(sides.astype(float), np.cumsum(counts)[:-1])
+            yield tuple((x, y) for rank in order for x, y in levels[rank].tolist())
 
 
 def with_any_anchors(lattice: Lattice, coding: Coding, families: Sequence[Family]) -> Lattice:

@@ -41,10 +41,13 @@ class Traits:
     def of(cls, table: Table, arrays: Arrays, origins: Origins) -> "Traits":
         numbers, indices = table.of(arrays), table.of(origins.indices)[0]
         sample = numbers[some_rows(len(numbers))]
+        median, low, high = np.percentile(sample, [50, 2, 98], axis=0)
         return cls(
             numbers.min(0),
             numbers.max(0),
-            *np.percentile(sample, [50, 2, 98], axis=0),
+            median,
+            low,
+            high,
             (sample == sample.round()).all(0),
             origins.branch(indices),
             indices & ACTIVATED != 0,
@@ -93,7 +96,7 @@ class Traits:
 
     @property
     def leader(self) -> int | None:
-        """The first or the last column, if it usually beats all others by far, as a background's."""
+        """The first or the last column, if it usually beats the others by far: a background."""
         if (self.is_activated & ~self.is_softmax & ~self.is_computed).any():
             return None  # each has a sigmoid of its own
         for end, others in ((0, self.median[1:]), (-1, self.median[:-1])):

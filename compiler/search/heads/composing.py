@@ -9,6 +9,7 @@ import numpy as np
 
 from detc.compiler.frontends.described.naming import Shapes
 from detc.compiler.program import Size
+from detc.compiler.program.described import Activation
 from detc.compiler.search.file.origins import ACTIVATED, COMPUTED, POOLED, Origins
 from detc.compiler.search.file.tables import Sheaf
 from detc.compiler.search.heads.columns import Traits
@@ -111,17 +112,18 @@ class Composer:
         is_softmax = scores.leader is not None and "labels" not in traits
         if objectness is not None and (objectness.are_sparse or objectness.median[0] < -2):
             is_softmax = False  # the objectness stands for the background
-        activation = "softmax" if is_softmax else "sigmoid"
+        activation: Activation = "softmax" if is_softmax else "sigmoid"
         points = next((s for s in spans if s.step == "keypoints" and s.each == 3), None)
-        has_a_pool = len(self._probe.shapes) < len(self._probe.arrays) and self._sheaf.lattice
+        pool, is_pooled = (
+            self._probe.origins.pool,
+            len(self._probe.shapes) < len(self._probe.arrays),
+        )
         scoring = Scoring(
             "none" if scores.are_nearly_chances else activation,
             "none" if not is_softmax else "first" if scores.leader == 0 else "last",
             "sigmoid" if objectness and _is_a_logit(objectness, scores) else "none",
             "none" if points is None or self._of(points)[2::3].are_chances else "sigmoid",
-            self._probe.origins.pool
-            if has_a_pool and self._probe.origins.pool in (3, 5, 7)
-            else None,
+            pool if is_pooled and self._sheaf.lattice and pool in (3, 5, 7) else None,
         )
         prototypes = self._prototypes if "masks" in traits else None
         return Reading(spans, scoring, self._sheaf.lattice, prototypes)

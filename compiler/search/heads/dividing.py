@@ -5,7 +5,7 @@ One point is about the doubt in a step that few detectors have.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -104,7 +104,9 @@ class Divider:
             if doubt == _NEVER:
                 return Division((), doubt)
         steps = [need.step for need in needs]
-        if {"boxes", "sides"} <= set(steps) and abs(steps.index("boxes") - steps.index("sides")) > 1:
+        if {"boxes", "sides"} <= set(steps) and abs(
+            steps.index("boxes") - steps.index("sides")
+        ) > 1:
             return Division((), _NEVER)
         ranks = [COLUMN_STEPS.index(step) for step in steps]
         swaps = sum(first > second for first, second in itertools.combinations(ranks, 2))
@@ -150,7 +152,7 @@ def _in_boxes(traits: Traits, bins: int) -> float:
 
 
 def _in_sides(traits: Traits) -> float:
-    return 1 + 3 * traits.is_softmax.any()
+    return 1 + 3 * bool(traits.is_softmax.any())
 
 
 def _in_objectness(traits: Traits) -> float:
@@ -202,7 +204,7 @@ def _share(truths: np.ndarray) -> float:
     return float(truths.mean())
 
 
-_DOUBTS = {
+_DOUBTS: dict[str, Callable[[Traits], float]] = {
     "sides": _in_sides,
     "objectness": _in_objectness,
     "scores": _in_scores,

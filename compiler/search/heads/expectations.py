@@ -42,11 +42,9 @@ class Expectations:
         )
 
     def stated(self, decoder: Decoder, field: str) -> Stated[Any] | None:
-        """What the file says of this field of a feeding or a choice, itself or by naming its family."""
+        """What the file says of a feeding's or a choice's field, if only by naming its family."""
         if said := getattr(self.subject.statements, field):
             return said  # type: ignore[no-any-return]
         if field == "threshold" or not self.is_recorded(decoder):
             return None
-        usual = self.of(decoder)
-        value = getattr(usual.feeding if hasattr(usual.feeding, field) else usual.choice, field)
-        return Stated(value, "the file's record of its family")
+        return Stated(self.of(decoder).setting(field), "the file's record of its family")

@@ -90,7 +90,7 @@ class Habits:
         return self._onto(fitting, recorded) if recorded else fitting
 
     def _onto_its_size(self, fitting: Fitting) -> Fitting:
-        """A file that takes only some sizes may still take the one that a rule gives these frames."""
+        """A file that takes few sizes may still take the one that a rule gives these frames."""
         is_declared = all(self.subject.picture.size)
         if fitting.way == "sides" and self.subject.statements.fitting and not is_declared:
             return fitting
@@ -108,12 +108,11 @@ class Habits:
             return usual
         rows = sight(reading, probe.arrays, probe.canvas)
         has_chosen = decoder.has("labels") and sense.is_ranked(rows)
-        was_cut = self.subject.cuts[0] != self.subject.file.outputs
         if kin and kin.is_recorded:
             needs_nms = usual.iou is not None
         else:
             needs_nms = not (has_chosen or reading.scoring.peaks or _has_queries(decoder, probe))
-        if needs_nms or was_cut:
+        if needs_nms or self.subject.is_cut:
             return usual if usual.iou is not None else Choice(usual.threshold)
         count = min(len(rows), Choice().limit) if reading.scoring.peaks else len(rows)
         if limit := self.subject.statements.limit:

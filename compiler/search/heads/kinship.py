@@ -115,7 +115,7 @@ def _scores_alike(family: Family, reading: Reading) -> bool:
 
 
 def _has_its_rows(family: Family, decoder: Decoder, shapes: Shapes, pixels: int) -> bool:
-    """The same lattice, or as many rows for each pixel, or as few rows of the network's choosing."""
+    """The same lattice, as many rows for each pixel, or as few of the network's choosing."""
     if family.lattice and decoder.lattice:
         theirs, ours = family.lattice, decoder.lattice
         return all(

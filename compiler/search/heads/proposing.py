@@ -189,11 +189,8 @@ class Proposer:
             return
         doubt = 0.3 + 1.5 * (is_whole and sense.are_corners(rows))
         for family in self._kinship.with_its_columns(reading):
-            if (
-                family.coding.needs_a_grid
-                and "offset" not in family.coding.names
-                or _is_on(family, reading)
-            ):
+            fits_any_grid = family.coding.needs_a_grid and "offset" not in family.coding.names
+            if fits_any_grid or _is_on(family, reading):
                 yield replace(self._as_the_family(family, reading), doubt=doubt)
         coding = codings.usual_coding(reading, boxes)
         lattice = codings.with_any_anchors(reading.lattice, coding, self._kinship.families)

@@ -72,5 +72,5 @@ def is_ranked(rows: Sighting) -> bool:
     return bool((steps <= 0).all() and (steps < 0).any())
 
 
-def _share(truths: Array) -> float:
-    return float(truths.mean())
+def _share(truths: Array | np.bool_) -> float:
+    return float(np.mean(truths))

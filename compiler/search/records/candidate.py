@@ -70,3 +70,7 @@ class Candidate:
     feeding: Feeding
     decoder: Decoder
     choice: Choice
+
+    def setting(self, name: str) -> object:
+        """A field of its feeding or of its choice."""
+        return (vars(self.feeding) | vars(self.choice))[name]

@@ -104,15 +104,15 @@ class Fitting:
         """The arguments of `resize` and `pad`."""
         first, second = self.size or (None, None)
         rounding = None if self.round == "down" else self.round
-        resize: dict[str, Any] = {
+        ways: dict[str, dict[str, Any]] = {
             "stretch": {"height": first, "width": second},
             "fit": {"fit": [first, second], "round": rounding},
             "sides": {"min": first, "max": second, "round": rounding},
             "unscaled": {},
-        }[self.way]
-        steps = (
-            {"resize": resize | {"multiple": self.cut_to, "filter": self.filter}} if resize else {}
-        )
+        }
+        steps = {}
+        if resize := ways[self.way]:
+            steps["resize"] = resize | {"multiple": self.cut_to, "filter": self.filter}
         if self.pads:
             height, width = self.canvas or (None, None)
             place = "center" if self.place == "center" else None

@@ -30,6 +30,11 @@ class Places:
     def __getitem__(self, rows: Any) -> "Places":
         return Places(self.cell[rows], self.stride[rows], self.slot[rows])
 
+    @classmethod
+    def joined(cls, parts: list["Places"]) -> "Places":
+        names = ("cell", "stride", "slot")
+        return cls(*(np.concatenate([vars(part)[name] for part in parts]) for name in names))
+
     @property
     def middle(self) -> Array:
         return np.asarray((self.cell + 0.5) * self.stride)

@@ -42,10 +42,9 @@ class Sighting:
 
     @classmethod
     def joined(cls, sightings: list["Sighting"]) -> "Sighting":
-        *parts, places = zip(*(vars(each).values() for each in sightings), strict=True)
-        of_places = zip(*(vars(each).values() for each in places), strict=True)
-        arrays = (np.concatenate(part) for part in parts)
-        return cls(*arrays, Places(*map(np.concatenate, of_places)))  # type: ignore[call-arg]
+        arrays = (name for name in vars(sightings[0]) if name != "places")
+        parts = {name: np.concatenate([vars(each)[name] for each in sightings]) for name in arrays}
+        return cls(**parts, places=Places.joined([each.places for each in sightings]))
 
     @property
     def best(self) -> Array:
@@ -62,11 +61,10 @@ class Sighting:
     def around(self, lattice: Lattice | None) -> Known:
         """What a formula knows beside the columns. An anchor that is not known yet is 1."""
         places, known = self.places, {"canvas": self.canvas, "anchor": np.ones_like(self.canvas)}
-        for name, pairs in (
-            (("anchor", lattice.anchors), ("offset", lattice.offsets)) if lattice else ()
-        ):
-            if pairs:
-                known[name] = np.array(pairs, np.float32)[places.slot]
+        if lattice and lattice.anchors:
+            known["anchor"] = np.array(lattice.anchors, np.float32)[places.slot]
+        if lattice and lattice.offsets:
+            known["offset"] = np.array(lattice.offsets, np.float32)[places.slot]
         return known | {"cell": places.cell, "stride": places.stride}
 
 

@@ -96,8 +96,8 @@ class Model(Block):
         "is Python's `None`. For `--set`, one is `model.arguments.num_classes`."
     )
     picture: _Tensor | None = setting(
-        "The inner tensor of an ONNX network that [gets the canvas](describing.md#files-as-they-come)"
-        ". All that leads to it is cut off.",
+        "The inner tensor of an ONNX network that gets the canvas. All that leads to it is "
+        "[cut off](describing.md#files-as-they-come).",
         unset="its input",
     )
     inputs: Arguments | None = setting(

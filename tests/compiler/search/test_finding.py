@@ -220,7 +220,10 @@ def test_a_second_head_is_said_to_be_left_out():
     ("body", "words"),
     [
         ("y = GlobalAveragePool(x)", "which gives `y` [1, 3, 1, 1]. Write its `head` by hand"),
-        ("s = Constant<value_ints = [1, 2048, 6]>() y = Reshape(x, s)", "`y` [1, 2048, 6]. However its columns are read"),
+        (
+            "s = Constant<value_ints = [1, 2048, 6]>() y = Reshape(x, s)",
+            "`y` [1, 2048, 6]. However its columns are read",
+        ),
     ],
 )
 def test_where_nothing_fits_nothing_is_written(body, words):

@@ -136,7 +136,9 @@ def test_a_file_that_onnx_runtime_has_fused(activation):
 def test_a_file_of_over_two_gigabytes_is_refused_before_it_is_read():
     case(Planes())
     proto = onnx.load("net.onnx")
-    weights = proto.graph.initializer.add(name="big", data_type=1, dims=[6 * 10**8], data_location=1)
+    weights = proto.graph.initializer.add(
+        name="big", data_type=1, dims=[6 * 10**8], data_location=1
+    )
     weights.external_data.add(key="location", value="net.data")
     Path("net.onnx").write_bytes(proto.SerializeToString())
     with Path("net.data").open("wb") as sparse:
