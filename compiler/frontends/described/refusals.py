@@ -1,5 +1,6 @@
 """What a file's graph may not hold, with the advice that can help in each case."""
 
+import onnx
 import onnx_ir as ir
 
 from detc.compiler.common.places import Place
@@ -25,8 +26,9 @@ def require_plain(name: str, graph: ir.Graph, place: Place) -> None:
             hint = f"{_CUT_IT_OFF}. It reads {read}"
             raise place.error(f"{name} has NMS inside, as {node.op_type}", hint)
     for node in graph:
-        if node.domain not in STANDARD:
-            message = f"{name} has {node.op_type} from `{node.domain}`, which is not standard ONNX"
+        if node.domain not in STANDARD or not onnx.defs.has(node.op_type):
+            origin = f" from `{node.domain}`" if node.domain else ""
+            message = f"{name} has {node.op_type}{origin}, which is not standard ONNX"
             raise place.error(message, "export it without plugins or a runtime's own optimiser")
         if not flow.is_static(node):
             message = f"{name} has {node.op_type}, which a static graph cannot hold"

@@ -56,7 +56,11 @@ class Aspects:
 
     def in_every_light(self, candidate: Candidate) -> list[Candidate]:
         """With each colour order and each scaling. It comes first itself."""
-        coloured = [candidate, *self.colour.rivals(candidate)]
+        others = (each for each in self.colour.rivals(candidate) if each != candidate)
+        # A family's own statistics may be in the order of its own colours.
+        scaling = candidate.feeding.scaling
+        plain = next(filter(scaling.is_like, self._all_scalings(candidate)), scaling)
+        coloured = [candidate, *(self.scaling.set(each, plain) for each in others)]
         return [each for one in coloured for each in (one, *self.scaling.rivals(one))]
 
     def fine(self, thresholds: Sequence[float]) -> list[Aspect]:

@@ -154,7 +154,7 @@ class Sameness:
         pairs = [(ours, theirs) for (ours,), theirs in zip(found, self.expected, strict=False)]
         count = sum(len(ours) + len(theirs) for ours, theirs in pairs) / 2
         same = sum(_total(self._closeness(*pair)) for pair in pairs)
-        return Measure(same / max(count, 1), is_convincing=same >= max(1, 0.1 * count))
+        return Measure(same / max(count, 1), is_convincing=same >= max(0.75, 0.1 * count))
 
     def _closeness(self, ours: Rows, theirs: Rows) -> Array:
         """Half is for the same object, and the rest for the last decimals."""

@@ -29,6 +29,8 @@ _FOR_NO_STUDY = 1
 """Points of doubt for a guessed coding, where others have been measured."""
 _PICTURES_TO_OVERRULE_A_FILE = 8
 _PASSES = 3
+_NEAR = 0.7
+"""An exact judge's value from which the head and the feeding are roughly right."""
 _OPEN_THRESHOLDS = [step / 20 for step in range(4, 19)]
 # In thousandths of an exact measure.
 _FOR_ANY_CHANGE = 0.1
@@ -73,8 +75,8 @@ class Rounds:
         best = self._roughly(self._contest, decoders)
         if self._expected:
             best = self._exactly(best, decoders)
-        elif not self._contest.measure(best).is_convincing:
-            best = self._on_little_evidence(best, decoders)
+        if not self._contest.measure(best).is_convincing:
+            best = self._without_answers(best, decoders)
         self._contest.best("Trying the runners-up", self._neighbours(best, decoders), heats=FINAL)
         boxes = best.decoder.reading, best.decoder.coding, best.decoder.lattice
         return Outcome(
@@ -127,15 +129,20 @@ class Rounds:
         is_ample = measure.is_convincing and not measure.is_thin and has_the_pictures
         return contest.judge.is_exact or is_ample or not is_stated
 
-    def _on_little_evidence(self, best: Candidate, decoders: Sequence[Decoder]) -> Candidate:
+    def _by_consistency(
+        self, views: Sequence[View], decoders: Sequence[Decoder]
+    ) -> Candidate | None:
+        contest = Contest(self.bench, Consistency(views), len(views))
+        best = self._roughly(contest, decoders)
+        return best if contest.measure(best).is_convincing else None
+
+    def _without_answers(self, best: Candidate, decoders: Sequence[Decoder]) -> Candidate:
         """Closer looks may still show something. If not, the likeliest stands as it is."""
-        has_no_labels = isinstance(self._contest.judge, Consistency)
-        if has_no_labels and not self._expectations.is_recorded(decoders[0]):
-            views = [*self._originals, *self._scout.closer_looks(best)]
-            contest = Contest(self.bench, Consistency(views), len(views))
-            if contest.measure(best := self._roughly(contest, decoders)).is_convincing:
-                return best
-        return self._start(decoders[0])
+        likeliest = self._start(decoders[0])
+        if self._expectations.is_recorded(decoders[0]):
+            return likeliest
+        views = [*self._originals, *self._scout.closer_looks(best)]
+        return self._by_consistency(views, decoders) or likeliest
 
     def _with(self, candidate: Candidate, decoder: Decoder) -> Candidate:
         """Another head, fed alike, with the choice that goes with it."""
@@ -148,21 +155,31 @@ class Rounds:
         rivals = [rival for aspect in self._aspects.rough for rival in aspect.rivals(best)]
         return [best, *rivals, *(self._with(best, d) for d in decoders if d != best.decoder)]
 
-    def _exactly(self, best: Candidate, decoders: Sequence[Decoder]) -> Candidate:
-        contest, aspects = self._contest, self._aspects.fine(self._thresholds)
+    def _exactly(self, rough: Candidate, decoders: Sequence[Decoder]) -> Candidate:
+        """Under a wrong score or size, the user's answers cannot tell the right feeding."""
+        found = [self._refined(rough, decoders)]
+        if self._contest.measure(found[0]).value < _NEAR:
+            other = self._by_consistency(self._originals, decoders)
+            found += [self._refined(other, decoders)] if other else []
+        return max(found, key=lambda candidate: self._contest.measure(candidate).value)
+
+    def _refined(self, best: Candidate, decoders: Sequence[Decoder]) -> Candidate:
         for _ in range(_PASSES):
             before = best
-            for aspect in aspects:
+            for aspect in self._aspects.fine(self._thresholds):
                 best = self._refitted(best) if aspect.name in ("score", "threshold") else best
-                if contest.measure(best).value < PROOF:
-                    best = self._better(best, aspect)
+                best = self._better(best, aspect.name, aspect.rivals(best))
+            best = self._better(best, "head", [replace(best, decoder=each) for each in decoders])
             if best == before:
                 break
-        return best if contest.measure(best).is_convincing else self._start(decoders[0])
+        return best
 
-    def _better(self, best: Candidate, aspect: Aspect) -> Candidate:
-        task, rivals = f"Trying the {aspect.name}", [best, *aspect.rivals(best)]
-        return self._contest.best(task, rivals, lambda each: _FOR_ANY_CHANGE * (each == best))
+    def _better(self, best: Candidate, aspect: str, rivals: list[Candidate]) -> Candidate:
+        if self._contest.measure(best).value >= PROOF:
+            return best
+        return self._contest.best(
+            f"Trying the {aspect}", [best, *rivals], lambda each: _FOR_ANY_CHANGE * (each == best)
+        )
 
     def _refitted(self, best: Candidate) -> Candidate:
         contest = self._contest

@@ -49,50 +49,66 @@ class Scout:
         for decoder in proposed:
             if isinstance(decoder.reading, Reading) and decoder.coding.needs_a_grid:
                 by_reading.setdefault(decoder.reading, []).append(decoder)
-        found = list(self._studied(by_reading)) if by_reading else []
-        least = min((finding.best.error for finding in found), default=1)
-        return [_doubted(finding, least) for finding in found]
+        if not by_reading:
+            return []
+        feedings, originals = self._feedings([decoders[0] for decoders in by_reading.values()])
+        found: list[Finding] = []
+        for candidate in feedings:
+            found = min(found, list(self._studied(by_reading, candidate, originals)), key=_error)
+            if any(finding.is_sound for finding in found):
+                break
+        return [_doubted(finding, _error(found)) for finding in found]
 
-    def _studied(self, by_reading: dict[Reading, list[Decoder]]) -> Iterator[Finding]:
-        feeding, views = self._views([decoders[0] for decoders in by_reading.values()])
+    def _studied(
+        self, by_reading: dict[Reading, list[Decoder]], fed: Candidate, originals: Sequence[View]
+    ) -> Iterator[Finding]:
+        views = self._views(fed, originals)
         for number, view in enumerate(views, 1):
             announce("Studying the boxes: view", number, len(views))
             for reading in by_reading:  # so that they share one run of the network
-                self._bench.sighting(feeding, reading, view)
+                self._bench.sighting(fed.feeding, reading, view)
         for reading, decoders in by_reading.items():
-            pairs = Pairs.of(self._bench, feeding, reading, views)
+            pairs = Pairs.of(self._bench, fed.feeding, reading, views)
             if pairs and len(pairs) >= _FEWEST_PAIRS:
                 of_a_family = list(filter(self._expectations.is_a_familys_own, decoders))
                 study = Study(pairs, reading, self._expectations.families)
                 yield study.finding(decoders, of_a_family)
 
-    def _views(self, decoders: Sequence[Decoder]) -> tuple[Feeding, list[View]]:
-        """And a feeding under which the network finds objects in them."""
-        start, originals = self._expectations.of(decoders[0]), list(self._originals)
-        best = self._best_fed(start, decoders, originals)
-        sure = (self._bench.found(replace(best, choice=_SURE), view) for view in originals)
-        if sum(len(rows) > 0 for rows in sure) < _FEWEST_PICTURES:
-            originals += self.closer_looks(best)
-            best = self._best_fed(start, decoders, originals)
+    def _views(self, fed: Candidate, originals: Sequence[View]) -> list[View]:
         judge = Consistency(originals)
         views = [view for number in range(len(originals)) for view in judge.views(number)]
-        assert isinstance(best.decoder.reading, Reading)
-        if seen := Seen.of(self._bench, best.feeding, best.decoder.reading, originals, 1):
+        assert isinstance(fed.decoder.reading, Reading)
+        if seen := Seen.of(self._bench, fed.feeding, fed.decoder.reading, originals, 1):
             count = _STUDY_PIXELS // math.prod(self._expectations.subject.working_size)
             count = np.clip(count, _FEWEST_STUDY_VIEWS, _MOST_STUDY_VIEWS)
             views += closer_views(seen, originals, int(count))
-        return best.feeding, views
+        return views
 
-    def _best_fed(
+    def _feedings(self, decoders: Sequence[Decoder]) -> tuple[list[Candidate], list[View]]:
+        """Those under which the network finds objects, the best first, and where it does."""
+        start, originals = self._expectations.of(decoders[0]), list(self._originals)
+        ranked = self._ranked(start, decoders, originals)
+        sure = (self._bench.found(replace(ranked[0], choice=_SURE), view) for view in originals)
+        if sum(len(rows) > 0 for rows in sure) < _FEWEST_PICTURES:
+            originals += self.closer_looks(ranked[0])
+            ranked = self._ranked(start, decoders, originals)
+        return ranked, originals
+
+    def _ranked(
         self, start: Candidate, decoders: Sequence[Decoder], views: Sequence[View]
-    ) -> Candidate:
+    ) -> list[Candidate]:
+        """The best for each range. Pixels that are far too bright can make every cell sure."""
         rivals = [
             replace(fed, decoder=replace(decoder, coding=_AROUND_ITS_CELL))
             for fed in self._aspects.in_every_light(start)
             for decoder in decoders[:_READINGS_TO_LOOK_WITH]
         ]
         contest = Contest(self._bench, Consistency(views), len(views))
-        return contest.best("Looking for objects", rivals, favouring(start, self._expectations))
+        best = contest.best("Looking for objects", rivals, favouring(start, self._expectations))
+        by_range: dict[int, Candidate] = {}
+        for standing in contest.standings(best):
+            by_range.setdefault(standing.candidate.feeding.scaling.range, standing.candidate)
+        return list(by_range.values())
 
     def closer_looks(self, candidate: Candidate) -> list[View]:
         """Parts of the pictures, for a network that finds only large objects."""
@@ -108,6 +124,10 @@ class Scout:
             corner = np.clip(middle - side * random.uniform(0.35, 0.65, 2), 0, 1 - side)
             looks.append(original.part(np.r_[corner, corner + side]))
         return looks
+
+
+def _error(findings: Sequence[Finding]) -> float:
+    return min((finding.best.error for finding in findings), default=math.inf)
 
 
 def _doubted(finding: Finding, least_error: float) -> Finding:

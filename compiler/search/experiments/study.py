@@ -64,6 +64,8 @@ _HANDICAPS = {
 _FOR_A_FAMILYS_OWN, _FOR_OFFSETS, _FOR_Y_FIRST, _FOR_A_LATER_RULE = 0.93, 1.1, 1.03, 1.002
 _FOR_AN_UNLIKELY_SIZE, _FOR_OTHER_POINTS = 1.5, 1.1
 _AT_THE_EDGE = 0.12
+_BY_CHANCE = 0.6
+"""Right codings of real networks err by 0.1 to 0.5, and wrong ones by more than this."""
 _SAME_BOXES = 0.8
 """The usual IoU from which two codings are one answer, and no rivals."""
 
@@ -91,6 +93,10 @@ class Finding:
     """How many of the lattice's slots have found too few objects to be measured."""
     shows_the_scale: bool
     """Whether a factor on every size would have been noticed."""
+
+    @property
+    def is_sound(self) -> bool:
+        return self.best.error < _BY_CHANCE
 
 
 class Study:

@@ -85,6 +85,7 @@ class Subject:
             usual = [(height or side, width or side) for side in _USUAL_SIDES]
         stated = self.statements.fitting.value.canvas if self.statements.fitting else None
         options = [size for size in (stated, self.recorded_size, *usual) if size]
+        options += [(height, width)] if height and width else []
         return next(filter(self._can_be_built_for, options), options[0])
 
     @cached_property

@@ -96,6 +96,8 @@ def _on_a_study(finding: Finding) -> str:
     best, rival = finding.best, finding.rival
     if finding.pairs < _AMPLE_PAIRS:
         return f"{MARK} only {count(finding.pairs, 'pair')} of rows saw one object, which is few."
+    if not finding.is_sound:
+        return f"{MARK} a guess. Rows that see one object agree under no coding that was tried."
     if not best.decoder.has("boxes"):
         return f"{MARK} with no shift, a box's centre may be its cell's corner, `cell * stride`."
     ratio = rival.error / best.error if rival else math.inf

@@ -283,6 +283,7 @@ def test_weights_in_another_file(here):
         ("NonMaxSuppression", "", "has NMS inside"),
         ("EfficientNMS_TRT", "TRT", "has NMS inside"),
         ("FusedGemm", "com.microsoft", "from `com.microsoft`"),
+        ("Plugin", "", "has Plugin, which is not standard"),
         ("NonZero", "", "a static graph cannot hold"),
     ],
 )
