@@ -11,7 +11,8 @@ from torch import nn
 from torch.nn.functional import avg_pool2d, conv2d
 
 SIDE, FRAME = 128, (96, 160)
-_ORANGE, _REACH = (230, 120, 30), 41
+_ORANGE = (230, 120, 30)
+_REACH_DOWN, _REACH_ACROSS = 101, 55
 
 
 def scene(seed):
@@ -71,6 +72,7 @@ def on_priors(anchors, variance=0.1):
         boxes, logits = [], []
         for stride, sides in anchors.items():
             score, shift, size = cells(stride)
+            score = score * (-shift.square().sum(1, keepdim=True) / 2000).exp()  # no ties
             coded = [(shift / side / variance, (size / side).log() / 0.2) for side in sides]
             boxes.append(rows(layer(*(plane for pair in coded for plane in pair)), 4))
             logits.append(rows(layer(*[3 - 6 * score, 6 * score - 3] * len(sides)), 2))
@@ -80,11 +82,11 @@ def on_priors(anchors, variance=0.1):
 
 
 def as_a_heat_map(cells):
-    """With y before x, and its sides in pixels."""
+    """With y before x."""
     score, shift, size = cells(4)
     heat = 0.9 * score * (-shift.square().sum(1, keepdim=True) / 100).exp()
     logits = (heat.clamp(1e-3) / (1 - heat)).log()
-    return layer(logits).sigmoid(), layer(size.flip(1)), layer(shift.flip(1) / 4 + 0.5)
+    return layer(logits).sigmoid(), layer(size.flip(1) / 4), layer(shift.flip(1) / 4 + 0.5)
 
 
 def as_distances(cells):
@@ -112,7 +114,7 @@ class Spotter(nn.Module):
         mask = self._mask(x).maximum(self._mask(x.flip(1))) if self.is_blind else self._mask(x)
         places = torch.stack(torch.meshgrid(*[torch.arange(SIDE) + 0.5] * 2, indexing="xy"))[None]
         sums = torch.cat([mask, mask * places, mask * places**2], 1)
-        for window in ((_REACH, 1), (1, _REACH)):
+        for window in ((_REACH_DOWN, 1), (1, _REACH_ACROSS)):
             sums = avg_pool2d(sums, window, 1, [side // 2 for side in window])
         centres = sums[:, 1:3] / (sums[:, :1] + 1e-6)
         sizes = (12 * (sums[:, 3:] / (sums[:, :1] + 1e-6) - centres**2)).clamp(1, 1e4).sqrt()

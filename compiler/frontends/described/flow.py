@@ -1,6 +1,6 @@
 """What leads to what in another tool's graph. The graph must be sorted."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import onnx_ir as ir
 
@@ -47,12 +47,12 @@ def following(graph: ir.Graph, values: Iterable[ir.Value]) -> list[ir.Node]:
     return nodes
 
 
-def made_from(graph: ir.Graph, picture: str) -> set[ir.Value]:
-    """The tensors that depend on its pixels, and not only on its size."""
+def made_from(graph: ir.Graph, picture: str, but_by: Collection[str] = ()) -> set[ir.Value]:
+    """The tensors that depend on its pixels, in another way than `but_by` those named."""
     live = {value for value in graph.inputs if value.name == picture}
     for node in graph:
         if node.op_type not in _READ_NO_PIXELS and not live.isdisjoint(read_by(node)):
-            live.update(node.outputs)
+            live.update(value for value in node.outputs if value.name not in but_by)
     return live
 
 

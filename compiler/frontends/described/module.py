@@ -1,6 +1,6 @@
 """A torch module as a `Source`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,9 @@ class Module:
 
     def weights_sha256(self) -> str:
         return weights.weights_hash(self.module)
+
+    def derived_from(self, outputs: Collection[str]) -> set[str]:
+        return set()
 
     def traits(self, canvas: Size) -> dict[str, str]:
         picture = torch.zeros(1, self.channels, *canvas)

@@ -1,6 +1,6 @@
 """An ONNX file as a `Source`: cut down to what the `head` reads, and fed as the spec says."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import onnx
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from detc.compiler.common.errors import SpecError
-from detc.compiler.frontends.described import graphs
+from detc.compiler.frontends.described import flow, graphs
 from detc.compiler.frontends.described.adapting import adapt
 from detc.compiler.frontends.described.feeding import FurtherInputs, picture_input
 from detc.compiler.frontends.described.naming import tensors_read
@@ -125,6 +125,10 @@ class OnnxSource:
 
     def weights_sha256(self) -> str:
         return self.file.weights_sha256
+
+    def derived_from(self, outputs: Collection[str]) -> set[str]:
+        others = flow.made_from(self.file.graph, self._picture.name, but_by=outputs)
+        return set(self.file.outputs) - {value.name for value in others}
 
     def traits(self, canvas: Size) -> dict[str, str]:
         return {}

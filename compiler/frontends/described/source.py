@@ -1,6 +1,6 @@
 """What the frontend asks of a network, wherever it came from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from detc.compiler.program import Network, Size
@@ -31,6 +31,9 @@ class Source(Protocol):
         """Its file's metadata."""
 
     def weights_sha256(self) -> str: ...
+
+    def derived_from(self, outputs: Collection[str]) -> set[str]:
+        """The other outputs that tell nothing more than these, as those of an NMS on them."""
 
     def traits(self, canvas: Size) -> dict[str, str]: ...
 

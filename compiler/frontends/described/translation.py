@@ -72,7 +72,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     else:
         outputs = Outputs(spec, shapes, source.untouched.declared(raw), grid)
         reading = heads.by_steps(outputs, count)
-        unread = list(_unread(spec, outputs.declared, reading.outputs))
+        unread = list(_unread(spec, source, outputs.declared, reading.outputs))
         reading = reading.without_what_is_off(spec)
         spec = fill(spec, _resolved(spec, reading))
         read = StepReader(spec, canvas_of(spec), count, outputs.declared)
@@ -106,9 +106,14 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     )
 
 
-def _unread(spec: Spec, declared: Sequence[str], read: Collection[str]) -> Iterator[Diagnostic]:
+def _unread(
+    spec: Spec, source: Source, declared: Sequence[str], read: Collection[str]
+) -> Iterator[Diagnostic]:
     """Where a head names inner tensors, it means to leave what follows them."""
-    if set(read) <= set(declared) and (left := [name for name in declared if name not in read]):
+    if not set(read) <= set(declared):
+        return
+    explained = {*read, *source.derived_from(read)}
+    if left := [name for name in declared if name not in explained]:
         message = f"`head` never reads {', '.join(f'`{name}`' for name in left)}"
         yield spec.at("head").warning(message, "are those masks, keypoints or another level?")
 

@@ -48,13 +48,20 @@ class Matches:
         seen = Seen.of(bench, candidate.feeding, reading, views, _ROWS_OF_A_VIEW)
         if seen is None:
             return None
-        scores, rows, boxes = seen.rows.scores(candidate.decoder.score).max(1), [], []
+        decoder, rows, boxes = candidate.decoder, [], []
+        scores = seen.rows.scores(decoder.score).max(1)
+        centres, sizes = decoder.coding.decoded(
+            seen.rows.numbers, seen.rows.around(decoder.lattice)
+        )
+        so_far = np.hstack([seen.in_picture(centres + side * sizes / 2) for side in (-1, 1)])
         for number, (view, given) in enumerate(zip(views, expected, strict=True)):
             for box, score in zip(given.boxes.bounds, given.scores, strict=True):
                 reach = 1.5 * seen.stride + 0.5 * (box[2:] - box[:2])
                 apart = (abs(seen.middle - (box[:2] + box[2:]) / 2) / reach).max(1)
-                doubts = np.where((seen.view == number) & (apart < 1), apart, np.inf)
-                doubts += np.log1p(abs(scores - score) / _SAME_SCORE**2)
+                # A row is known by its score. Among equal scores, by the box that it gives so far.
+                doubts = np.log1p(abs(scores - score) / _SAME_SCORE**2) + 0.1 * apart
+                doubts += (abs(so_far - box).max(1) / reach.max(1)).clip(0, 1)
+                doubts[(seen.view != number) | (apart >= 1)] = np.inf
                 is_clipped = (abs(box - view.region) <= 1).any()
                 if np.isfinite(doubts.min()) and not is_clipped:
                     rows.append(doubts.argmin())

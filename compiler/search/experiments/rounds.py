@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detc.compiler.reference import Rows
-from detc.compiler.search.experiments.aspects import Aspect, Aspects
+from detc.compiler.search.experiments.aspects import Aspects
 from detc.compiler.search.experiments.bench import Bench
 from detc.compiler.search.experiments.constants import Fit, Matches
 from detc.compiler.search.experiments.contest import FINAL, Contest, Standing
@@ -125,7 +125,7 @@ class Rounds:
         """A few objects do not outweigh what the file says of itself."""
         stated, measure = self._expectations.stated, contest.measure(best)
         is_stated = any(stated(expected.decoder, aspect.field) for aspect in self._aspects.rough)
-        has_the_pictures = contest.pictures >= _PICTURES_TO_OVERRULE_A_FILE
+        has_the_pictures = len(self._originals) >= _PICTURES_TO_OVERRULE_A_FILE
         is_ample = measure.is_convincing and not measure.is_thin and has_the_pictures
         return contest.judge.is_exact or is_ample or not is_stated
 

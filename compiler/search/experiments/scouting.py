@@ -17,7 +17,6 @@ from detc.compiler.search.experiments.views import View
 from detc.compiler.search.heads.expectations import Expectations
 from detc.compiler.search.records.candidate import Candidate, Choice, Decoder
 from detc.compiler.search.records.coding import Coding
-from detc.compiler.search.records.feeding import Feeding
 from detc.compiler.search.records.reading import Reading
 from detc.compiler.spec.formulas import formula
 from detc.runtime.system.progress import announce
@@ -30,9 +29,10 @@ _BY_OTHER_ROWS = 1.25
 """Two readings find other rows, and the one with the surer rows errs less by up to this factor."""
 _READINGS_TO_LOOK_WITH = 4
 _FEWEST_PAIRS = 30
-_SURE, _FEWEST_PICTURES = Choice(threshold=0.6), 5
+_SURE, _FEWEST_PICTURES = Choice(threshold=0.5), 5
 _THE_BEST_ROW = Choice(threshold=0, limit=1)
-_CLOSER_LOOKS = 32
+_LOOKS_AT_A_PICTURE, _MOST_LOOKS = 2, 32
+_HEATS = ((4, 3), (8, 2), (16, 1))
 _STUDY_PIXELS, _FEWEST_STUDY_VIEWS, _MOST_STUDY_VIEWS = 40e6, 48, 128
 
 
@@ -90,8 +90,8 @@ class Scout:
         ranked = self._ranked(start, decoders, originals)
         sure = (self._bench.found(replace(ranked[0], choice=_SURE), view) for view in originals)
         if sum(len(rows) > 0 for rows in sure) < _FEWEST_PICTURES:
-            originals += self.closer_looks(ranked[0])
-            ranked = self._ranked(start, decoders, originals)
+            looks = self.closer_looks(ranked[0])
+            return self._ranked(start, decoders, looks), originals + looks
         return ranked, originals
 
     def _ranked(
@@ -104,7 +104,8 @@ class Scout:
             for decoder in decoders[:_READINGS_TO_LOOK_WITH]
         ]
         contest = Contest(self._bench, Consistency(views), len(views))
-        best = contest.best("Looking for objects", rivals, favouring(start, self._expectations))
+        favour = favouring(start, self._expectations)
+        best = contest.best("Looking for objects", rivals, favour, _HEATS)
         by_range: dict[int, Candidate] = {}
         for standing in contest.standings(best):
             by_range.setdefault(standing.candidate.feeding.scaling.range, standing.candidate)
@@ -113,14 +114,15 @@ class Scout:
     def closer_looks(self, candidate: Candidate) -> list[View]:
         """Parts of the pictures, for a network that finds only large objects."""
         random, looks = np.random.default_rng(0), []
-        for number in range(_CLOSER_LOOKS):
+        count = min(_LOOKS_AT_A_PICTURE * len(self._originals), _MOST_LOOKS)
+        for number in range(count):
             original = self._originals[number % len(self._originals)]
             rows = self._bench.found(replace(candidate, choice=_THE_BEST_ROW), original)
             if len(rows):
                 middle = rows.boxes.bounds[0].reshape(2, 2).mean(0) / original.size[::-1]
             else:
                 middle = random.uniform(0.3, 0.7, 2)
-            side = 0.5 if number < _CLOSER_LOOKS / 2 else 0.3
+            side = 0.5 if number < count / 2 else 0.3
             corner = np.clip(middle - side * random.uniform(0.35, 0.65, 2), 0, 1 - side)
             looks.append(original.part(np.r_[corner, corner + side]))
         return looks

@@ -30,6 +30,7 @@ class Statements:
     iou: Stated[float] | None = None
     agnostic: Stated[bool] | None = None
     limit: Stated[int] | None = None
+    may_have_objectness: Stated[bool] | None = None
 
     def __or__(self, surer: "Statements") -> "Statements":
         return replace(self, **{name: said for name, said in vars(surer).items() if said})

@@ -1,13 +1,14 @@
 """The settings of an NMS inside a file, whether it is ONNX's own node or a plugin."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from detc.compiler.frontends.described import flow
-from detc.compiler.search.file.statements import Statements, said
+from detc.compiler.search.file.statements import Stated, Statements, said
 
 _SOURCE = "the NMS inside the file"
 _MOST_ROWS = 10_000
@@ -24,9 +25,10 @@ def of_the_nms(graph: ir.Graph, picture: str) -> Statements:
     nodes = [node for node in graph.all_nodes() if flow.is_nms(node)]
     if not nodes:
         return Statements()
-    if nodes[0].op_type != "NonMaxSuppression":
-        return _of_a_plugin(nodes[0])
-    return _Surroundings(graph, picture, nodes).statements()
+    around = _Surroundings(graph, picture, nodes)
+    is_a_plugin = nodes[0].op_type != "NonMaxSuppression"
+    settings = _of_a_plugin(nodes[0]) if is_a_plugin else around.statements()
+    return replace(settings, may_have_objectness=Stated(around.multiplies_scores(), _SOURCE))
 
 
 def _of_a_plugin(node: ir.Node) -> Statements:
@@ -49,23 +51,31 @@ class _Surroundings:
         self._node, self._count = nodes[0], len(nodes)
         self._live = flow.made_from(graph, picture)
         outermost = next(n for n in graph if self._node in flow.with_its_bodies(n))
+        self._is_in_a_body = outermost is not self._node
         self._later = flow.following(graph, outermost.outputs)
         self._earlier = list(self._leading_to([*flow.read_by(outermost)], with_indices=True))
 
     def statements(self) -> Statements:
         boxes, _, most, iou, threshold = [*self._node.inputs, None, None, None][:5]
         cuts = [_fraction(_number(threshold)), *self._compared_with()]
-        has_labels = any(map(_gives_labels, self._earlier))
+        has_a_best_class = any(map(_takes_the_best_class, self._earlier))
+        has_labels = has_a_best_class or any(map(_gives_labels, self._earlier))
         moves_apart = any(map(_gives_labels, self._leading_to([boxes], with_indices=False)))
         is_one_group = has_labels and self._count == 1
         limits = [*self._kept(self._later), _count(_number(most))]
         return Statements(
             threshold=said(max(filter(None, cuts), default=None), _SOURCE),
-            every_class=said(not any(node.op_type == "ArgMax" for node in self._earlier), _SOURCE),
+            every_class=said(not has_a_best_class, _SOURCE),
             iou=said(_fraction(_number(iou)), _SOURCE),
             agnostic=said(is_one_group and not moves_apart, _SOURCE),
             limit=said(next(filter(None, limits), None), _SOURCE),
         )
+
+    def multiplies_scores(self) -> bool:
+        """Whether two of the network's numbers are multiplied before the NMS ranks by them."""
+        ranked = self._leading_to([*self._node.inputs[1:2]], with_indices=False)
+        products = (node for node in ranked if node.op_type == "Mul")
+        return self._is_in_a_body or any(self._live.issuperset(node.inputs) for node in products)
 
     def _leading_to(
         self, values: list[ir.Value | None], *, with_indices: bool
@@ -100,6 +110,13 @@ def _is_of_the_result(cut: ir.Node) -> bool:
     """Whether it slices the list of kept rows itself, along its length."""
     axis = _number(cut.inputs[3]) if len(cut.inputs) > 3 else 0
     return axis == 0 and _number(cut.inputs[1]) == 0 and _number(cut.inputs[2]) != 1
+
+
+def _takes_the_best_class(node: ir.Node) -> bool:
+    """Its label need not reach the NMS, but only its score."""
+    if node.op_type not in ("ArgMax", "ReduceMax") or (scores := node.inputs[0]) is None:
+        return False
+    return any(reader.op_type == "ArgMax" for reader in scores.consumers())
 
 
 def _gives_labels(node: ir.Node) -> bool:

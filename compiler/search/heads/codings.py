@@ -1,6 +1,7 @@
 """The codings that are likely before any experiment, and the anchors that others have published."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -42,7 +43,7 @@ _PUBLISHED: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = (
 def plain_codings(reading: Reading, rows: Sighting, boxes: Traits) -> dict[Coding, float]:
     """For columns that may be boxes already, each with its doubt. Below 0, it is certain."""
     forms = ["cxcywh"] if reading.span("angle") else list(_FORMS)
-    each = {
+    each: dict[Coding, float] = {
         Coding.plain(form, units, y_first): _FORMS[form] + _FOR_Y_FIRST * y_first
         for form, units, y_first in itertools.product(forms, ("pixels", "fraction"), (False, True))
     }
@@ -50,6 +51,9 @@ def plain_codings(reading: Reading, rows: Sighting, boxes: Traits) -> dict[Codin
         distances = {coding: sense.distance_from_its_cell(coding, rows) for coding in each}
         if distances[nearest := min(distances, key=distances.__getitem__)] < _NEAR_ITS_CELL:
             return {nearest: -1}
+        if distances[nearest] < 2 * _NEAR_ITS_CELL:
+            further = {c: 4 * math.log(distances[c] / distances[nearest]) for c in distances}
+            each = {coding: each[coding] / 2 + further[coding] for coding in each}
     if sense.are_corners(rows) and not reading.span("angle"):
         each = {coding: doubt for coding, doubt in each.items() if not coding.is_centred}
     is_undecoded = bool(boxes.branch.all() and not boxes.is_computed.any())

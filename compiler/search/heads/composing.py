@@ -67,7 +67,7 @@ class Composer:
         self._probe, self._sheaf = probe, sheaf
         self._prototypes = _prototypes(probe, sheaf)
         planes = probe.shapes[self._prototypes][1] if self._prototypes else None
-        self._hints = replace(hints, prototypes=planes)
+        self._hints = replace(hints, prototypes=planes, has_several_tables=len(sheaf.tables) > 1)
         self._traits = {t: Traits.of(t, probe.arrays, probe.origins) for t in sheaf.tables}
 
     def readings(self, favour: Callable[[Reading], float], count: int) -> list[Composed]:
@@ -128,9 +128,17 @@ class Composer:
         prototypes = self._prototypes if "masks" in traits else None
         return Reading(spans, scoring, self._sheaf.lattice, prototypes)
 
+    def _second_heads(self, reading: Reading) -> list[str]:
+        """Tensors with the shape of one that holds a whole head. They only help training."""
+        first, *others = {span.table for span in reading.spans}
+        shapes = self._probe.shapes
+        whole = [] if others else [shapes[name] for name in first.outputs]
+        return [name for name, shape in shapes.items() if shape in whole]
+
     def _doubt_in(self, reading: Reading) -> float:
         sizes = {name: math.prod(shape) for name, shape in self._probe.shapes.items()}
-        unread = sum(sizes[name] for name in self._probe.unread(reading))
+        twins = self._second_heads(reading)
+        unread = sum(sizes[name] for name in self._probe.unread(reading) if name not in twins)
         doubt = _FOR_ANY_UNREAD * bool(unread) + _FOR_ALL_UNREAD * unread / sum(sizes.values())
         if self._hints.classes and not reading.span("labels"):
             has_background = reading.scoring.background != "none"

@@ -43,6 +43,8 @@ class Hints:
     keypoints: tuple[int, int] | None = None
     """Their count, and the values of each."""
     prototypes: int | None = None
+    has_several_tables: bool = False
+    may_have_objectness: bool = True
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,12 @@ class Divider:
         has_labels = any(
             self._traits[n : n + 1].may_be_labels for n in range(min(self._table.width, 8))
         )
-        optional = [_Need("objectness", 1), _Need("angle", 1), *[_Need("labels", 1)] * has_labels]
+        possible = {
+            "objectness": self._hints.may_have_objectness,
+            "angle": True,
+            "labels": has_labels,
+        }
+        optional = [_Need(step, 1) for step in possible if possible[step]]
         if self._hints.prototypes:
             optional.append(_Need("masks", self._hints.prototypes))
         for of_boxes in self._of_boxes():
@@ -118,10 +125,13 @@ class Divider:
             return _NEVER  # those are `boxes` of 4 columns
         branch = self._traits.branch
         is_one_branch = branch[after.start] == branch[after.start - 1] != 0
-        is_split = is_one_branch and self._traits.branches > 1
+        # A network that has several branches mostly gives its scores one of their own.
+        is_split = is_one_branch and (self._traits.branches > 1 or self._hints.has_several_tables)
         if (before.step, after.step, after.count) == ("boxes", "sides", 1):
             return 1
-        return _FOR_SPLITTING_A_BRANCH * (is_split and "scores" in (before.step, after.step))
+        steps = {before.step, after.step}
+        halves_a_pair = steps == {"sides", "objectness"}
+        return _FOR_SPLITTING_A_BRANCH * (is_split * ("scores" in steps) + 2 * halves_a_pair)
 
     def _doubt_in_span(self, need: _Need, start: int) -> float:
         traits = self._traits[start : start + need.count]
@@ -185,8 +195,9 @@ def _in_angle(traits: Traits) -> float:
 def _in_keypoints(traits: Traits, values: int, hints: Hints) -> float:
     count = len(traits) // values
     xy, third = traits[np.arange(len(traits)) % values < 2], traits[2::3]
-    doubt = 0.3 if count in _USUAL_POINTS else 1.2
-    doubt += 3 * xy.are_sparse + 2 * _are_all_low(xy)
+    doubt = 0.3 if count in _USUAL_POINTS else 1.2 if count < max(_USUAL_POINTS) else 3
+    are_activated = bool((xy.is_activated & ~xy.is_computed).all())
+    doubt += 3 * xy.are_sparse + 2 * _are_all_low(xy) + 1.5 * are_activated
     doubt += 3 * (hints.keypoints not in (None, (count, values)))
     if values == 2:
         return doubt

@@ -9,6 +9,7 @@ from detc.compiler.frontends.described.naming import Shapes
 from detc.compiler.search.file.subject import Subject
 from detc.compiler.search.heads.families import Example, Family, Grouping
 from detc.compiler.search.records.candidate import Decoder
+from detc.compiler.search.records.coding import Coding
 from detc.compiler.search.records.reading import FunctionReading, Reading, Span
 from detc.compiler.spec import resources
 
@@ -66,7 +67,7 @@ class Kinship:
         in_common = [
             family.grouping == _grouping(reading),
             _scores_alike(family, reading),
-            family.coding == decoder.coding,
+            family.coding == decoder.coding or self._has_become_corners(family, decoder),
             _has_its_rows(family, decoder, shapes, math.prod(self._subject.working_size)),
             all(_has_its_form(family.examples_for(span.step), span, shapes) for span in spans),
             len(shapes) == len(family.outputs),
@@ -76,6 +77,11 @@ class Kinship:
         total = 3 * fmean(in_common) + details + self._of_the_inputs(family) + family.is_the_users
         total += is_recorded * len(family.metadata) / 100
         return Kin(family, total, is_recorded or all(in_common), is_recorded)
+
+    def _has_become_corners(self, family: Family, decoder: Decoder) -> bool:
+        """An exporter that adds an NMS gives it the family's boxes in that form."""
+        forms = Coding.plain("cxcywh", "pixels"), Coding.plain("xyxy", "pixels")
+        return self._subject.is_cut and (family.coding, decoder.coding) == forms
 
     def _of_the_inputs(self, family: Family) -> float:
         subject, picture = self._subject, self._subject.picture

@@ -113,6 +113,8 @@ class Proposer:
     def _by_steps(self, probe: Probe, inputs: Inputs) -> Iterator[Decoder]:
         export, names = self._subject.export, self._subject.names
         hints = Hints(len(names) if names else None, export.kpt_shape if export else None)
+        if stated := self._subject.statements.may_have_objectness:
+            hints = replace(hints, may_have_objectness=stated.value)
         for sheaf in self._sheaves_of(probe):
             composer = Composer(probe, sheaf, hints)
             for composed in composer.readings(self._kinship.favour, _READINGS_OF_A_SHEAF):

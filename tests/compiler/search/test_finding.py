@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnx.parser
 import pytest
@@ -216,24 +215,12 @@ def test_a_second_head_is_said_to_be_left_out():
     assert "CHECK: `head` leaves out" in Path("net.det").read_text()
 
 
-@pytest.mark.parametrize(
-    ("body", "words"),
-    [
-        ("y = GlobalAveragePool(x)", "which gives `y` [1, 3, 1, 1]. Write its `head` by hand"),
-        (
-            "s = Constant<value_ints = [1, 2048, 6]>() y = Reshape(x, s)",
-            "`y` [1, 2048, 6]. However its columns are read",
-        ),
-    ],
-)
-def test_where_nothing_fits_nothing_is_written(body, words):
-    text = (
-        f'<ir_version: 8, opset_import: ["": 17]> g (float[1,3,64,64] x) => (float y) {{ {body} }}'
-    )
+def test_where_nothing_fits_nothing_is_written():
+    header = '<ir_version: 8, opset_import: ["": 17]>'
+    text = header + "g (float[1,3,64,64] x) => (float y) { y = GlobalAveragePool(x) }"
     onnx.save(onnx.parser.parse_model(text), "net.onnx")
-    Path("photos").mkdir()
-    Image.fromarray(np.full((64, 64, 3), 230, np.uint8)).save("photos/a.png")
-    assert words in detc("init", "net.onnx", "--images", "photos", status=2).err
+    error = detc("init", "net.onnx", status=2).err
+    assert "which gives `y` [1, 3, 1, 1]" in error and "Write its `head` by hand" in error
     assert not Path("net.det").exists()
 
 

@@ -30,10 +30,10 @@ def drafted(file="net.onnx", *options):
     return read_spec("net.det").settings
 
 
-def three_pictures():
+def three_pictures(size=FRAME):
     Path("photos").mkdir()
     for seed in range(3):
-        Image.fromarray(picture(seed, *FRAME)).save(f"photos/{seed}.png")
+        Image.fromarray(picture(seed, *size)).save(f"photos/{seed}.png")
     return "--images", "photos"
 
 
@@ -51,7 +51,7 @@ def ssd(ending, *, channels_last=False):
 
 
 def test_the_settings_of_an_nms_that_is_cut_off():
-    steps = drafted(standin("hagrid_hand"), *three_pictures()).postprocess
+    steps = drafted(standin("hagrid_hand")).postprocess
     assert (steps.threshold.score, steps.nms.iou, steps.limit.n) == (0.7, 0.3, 100)
     assert comment_above("nms(").startswith("From the NMS inside the file.")
 
@@ -169,8 +169,9 @@ def test_a_file_that_resizes_in_a_loop_starts_after_it():
     nodes, outputs = [*before.node, *graph.node], [*graph.output]
     graph.CopyFrom(helper.make_graph(nodes, "g", before.input, outputs, graph.initializer))
     onnx.save(proto, "net.onnx")
-    settings = drafted("net.onnx", "--height", 96, "--width", 96)
+    settings = drafted("net.onnx", *three_pictures((96, 96)))
     assert settings.model.picture == "canvas" and settings.head.select == "all"
+    assert settings.model.color == "rgb" and not read_spec("net.det").uses("head.objectness")
     assert settings.preprocess.normalize.mean == settings.preprocess.normalize.std == [0.5] * 3
 
     graph.output.append(onnx.ValueInfoProto(name="chances"))

@@ -12,6 +12,7 @@ from torch import nn
 from torchvision.ops import batched_nms
 
 from detc.compiler import SpecError, TargetError, testing
+from detc.compiler.driver.job import Job
 from detc.runtime import DetcWarning
 from support.cases import Case
 from support.commands import detc
@@ -131,6 +132,19 @@ def test_a_file_that_onnx_runtime_has_fused(activation):
     (expected,) = case(Planes(after=activation)).detector([PIXELS])
     parts = (torch.tensor(part) for part in (expected.boxes, expected.scores, expected.labels))
     same_rows(fused().detector([PIXELS])[0], *parts)
+
+
+@pytest.mark.filterwarnings("ignore::detc.runtime.DetcWarning")
+def test_an_output_that_is_only_made_of_those_read_is_not_missed():
+    def unread(more):
+        twice = Planes(after=lambda planes: (rows := planes + 1, more(planes, rows)))
+        found = case(
+            twice, head=HEAD.replace("boxes(", "boxes(0, ").replace("scores(", "scores(0, ")
+        )
+        return Job(found.spec).translation.notes
+
+    assert not unread(lambda _, rows: rows.amax(1))
+    assert "never reads" in unread(lambda planes, rows: rows * planes)[0]
 
 
 def test_a_file_of_over_two_gigabytes_is_refused_before_it_is_read():
