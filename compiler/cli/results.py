@@ -31,6 +31,10 @@ Writing = Callable[[Path, bytes, bytes], AbstractContextManager[files.Write]]
 
 _CSV_COLUMNS = ("picture", "frame", "seconds", "label", "name", "score", "x1", "y1", "x2", "y2")
 _CSV_ROTATED_COLUMNS = ("cx", "cy", "width", "height", "angle")
+_CSV_KEYS = {"labels": ("label", "name"), "scores": ("score",), "symbols": ("text",)}
+_MOST_CSV_VALUES = 16
+_Cell = tuple[str | None, str, int | None]
+"""A stage, a key of its results, and a place in that key's list."""
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -117,13 +121,36 @@ def csv_file(
 ) -> Iterator[Sink]:
     def save(outcome: Outcome) -> None:
         place = (_as_text(shown[outcome.path].as_posix()), outcome.frame, outcome.seconds)
-        rows = [(*place, *_csv_cells(row), outcome.limits_hit) for row in outcome.detections]
+        rows = [
+            (*place, *_csv_cells(row), *(_cell(row, *at) for at in further.values()), outcome.limits_hit)
+            for row in outcome.detections
+        ]
         write(_csv_lines(rows))
 
     rotated = _CSV_ROTATED_COLUMNS if model.gives(contract.ROTATED_BOXES) else ()
-    header = _csv_lines([(*_CSV_COLUMNS, *rotated, contract.LIMITS_HIT)])
+    further = dict(_further_columns(model))
+    header = _csv_lines([(*_CSV_COLUMNS, *rotated, *further, contract.LIMITS_HIT)])
     with writing(path, codecs.BOM_UTF8 + header, b"") as write:  # by which Excel knows UTF-8
         yield save
+
+
+def _further_columns(model: Metadata) -> Iterator[tuple[str, _Cell]]:
+    """By their headings. Masks, keypoints, vectors and long lists fit no table."""
+    for record in model.carried:
+        start = f"{record.stage}_" if record.stage else ""
+        for key in _CSV_KEYS.get(record.field, ()):
+            yield f"{start}{key}", (record.stage, key, None)
+        if record.field == "values" and record.shape[0] <= _MOST_CSV_VALUES:
+            for number in range(record.shape[0]):
+                yield f"{start}value_{number}", (record.stage, "values", number)
+
+
+def _cell(row: dict[str, Any], stage: str | None, key: str, number: int | None) -> object:
+    """Empty where the stage did not run."""
+    if (owner := row["stages"][stage] if stage else row) is None:
+        return ""
+    value = owner[key] if number is None else owner[key][number]
+    return _as_text(value) if isinstance(value, str) else round(value, 6)
 
 
 def _csv_lines(rows: Sequence[Sequence[object]]) -> bytes:

@@ -17,6 +17,7 @@ from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.writing import write_spec
 from detc.compiler.targets.catalog import release
 from detc.runtime.model import metadata
+from detc.runtime.model.carried import carried_by
 from detc.runtime.model.contract import KEYPOINTS, is_background
 from detc.runtime.model.metadata import Metadata, TensorFormat
 
@@ -35,6 +36,7 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
     target, crop = release(program.export.target, program.export.version), program.find(Crop)
     tools = ("detc", *translation.libraries, "onnx", "onnxscript")
     has_keypoints = any(output.name == KEYPOINTS for output in graph.outputs)
+    outputs, stages = tuple(map(_tensor, graph.outputs)), ()
     return Metadata(
         spec=write_spec(
             portable(settings, program.class_names), head_order=translation.spec.head_steps
@@ -51,7 +53,7 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         masks=program.masks,
         bounds=_bounds(settings),
         input_tensors=tuple(map(_tensor, graph.inputs)),
-        output_tensors=tuple(map(_tensor, graph.outputs)),
+        output_tensors=outputs,
         fit=program.fit,
         threshold=_lowest(program.the(Threshold)),
         first_label=_first_label(program),
@@ -62,6 +64,8 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         has_keypoint_scores=has_keypoints and settings.head.keypoints.values != 2,
         fits_within=(fit[0], fit[1]) if (fit := settings.preprocess.resize.fit) else None,
         rounds_to_bytes=program.input.dtype == "uint8" or program.the(Resize).filter != "linear",
+        stages=stages,
+        carried=tuple(carried_by({each.name: each.shape for each in outputs}, stages)),
     )
 
 

@@ -21,6 +21,7 @@ from detc.runtime.results.coco import Record, image_id, records
 from detc.runtime.results.detections import Detections
 from detc.runtime.results.drawing import draw
 from detc.runtime.results.outlines import polygon_of
+from detc.runtime.results.rows import as_rows
 from detc.runtime.system.listing import is_video
 from detc.runtime.system.threads import mapped, prefetched
 
@@ -147,7 +148,7 @@ class Work:
             item,
             polygons=[polygon_of(found, row).tolist() for row in outlined],
             limits_hit=found.limits_hit,
-            detections=_rows(found),
+            detections=as_rows(found),
             coco=list(records(found, image_id(path))) if self.as_coco else [],
         )
         if item.pixels is None:
@@ -171,18 +172,3 @@ def _of_a_frame(path: Path, frame: Frame) -> Outcome:
 
 def _reason(error: DetcError) -> str:
     return error.reason if isinstance(error, UnreadablePicture) else str(error)
-
-
-def _rows(found: Detections) -> list[dict[str, Any]]:
-    columns = {
-        "label": found.labels.tolist(),
-        "name": found.names,
-        "score": found.scores.tolist(),
-        "box": found.boxes.tolist(),
-    }
-    if found.rotated_boxes is not None:
-        columns["rotated_box"] = found.rotated_boxes.tolist()
-    if found.keypoints is not None and found.keypoint_scores is not None:
-        columns["keypoints"] = found.keypoints.tolist()
-        columns["keypoint_scores"] = found.keypoint_scores.tolist()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from detc.runtime.model.carried import Carried
 from detc.runtime.model.metadata import InputFormat, Region
 from detc.runtime.pictures.inputs import Fitted, fit_picture, padded
 from detc.runtime.pictures.loading import Pixels
@@ -91,18 +92,15 @@ def _placed(found: Detections, box: Array, size: tuple[int, ...]) -> _Tile:
         whole, cells = box - np.tile(box[:2], 2), _CELLS_FOR_PASTED_MASKS
         each = [resample(m, whole, own, cells) for m, own in zip(masks, found.boxes, strict=True)]
         masks = np.array(each, masks.dtype).reshape(-1, cells, cells)
-    boxes, keypoints = found._shapes.shifted(box[:2]), found.keypoints
-    if keypoints is not None:
-        keypoints = keypoints + np.array([*box[:2], 0], np.float32)
+    boxes = found._shapes.shifted(box[:2])
     margin = np.tile(np.maximum(_EDGE * (box[2:] - box[:2]), _FEWEST_EDGE_PIXELS), 2)
     is_inner = box != [0, 0, size[1], size[0]]
     cut = (((boxes.bounds - box) * [1, 1, -1, -1] < margin) & is_inner).any(axis=1)
     whole_picture = Region(top=0, left=0, height=size[0], width=size[1])
-    moved = replace(
-        found,
+    moved = found._with(
+        found._mapped((1, 1), box[:2].tolist()),
         **box_fields(boxes),
         masks=masks,
-        keypoints=keypoints,
         _size=(size[0], size[1]),
         _paste_in=whole_picture,
     )
@@ -189,19 +187,28 @@ def _merged(tiles: list[_Tile], pieces: list[_Piece]) -> Detections:
         return max(whole, key=lambda view: view.scores[0])
     boxes = np.concatenate([view.boxes for view in views])
     around = boxes_of(np.concatenate([view._shapes.numbers for view in views])).enclosed()
-    box, largest = around.bounds[0], views[_area(boxes).argmax()]
-    joined = replace(
-        largest, **box_fields(around), scores=np.max([v.scores for v in views], axis=0)
-    )
-    if (masks := largest.masks) is not None:
-        own = _stacked(views, "masks")
-        each = [resample(m, at, box, masks.shape[-1]) for m, at in zip(own, boxes, strict=True)]
-        joined = replace(joined, masks=np.max(each, axis=0)[None])
-    if largest.keypoints is not None:
-        points, scores = _stacked(views, "keypoints"), _stacked(views, "keypoint_scores")
-        surest = points[scores.argmax(axis=0), np.arange(scores.shape[1])]
-        joined = replace(joined, keypoints=surest[None], keypoint_scores=scores.max(axis=0)[None])
-    return joined
+    largest = views[_area(boxes).argmax()]
+    parts = {record: _joined(record, views, largest, around) for record in largest._parts()}
+    scores = _stacked(views, "scores").max(keepdims=True)
+    return largest._with(parts, **box_fields(around), scores=scores)
+
+
+def _joined(record: Carried, views: list[Detections], largest: Detections, around: Boxes) -> Array:
+    pieces = np.concatenate([view._parts()[record] for view in views])
+    match record.merging:
+        case "largest":
+            return largest._parts()[record]
+        case "enclosing":
+            return around.numbers
+        case "cleared":
+            return np.zeros_like(pieces[:1])
+        case "blend":
+            box, cells, boxes = around.bounds[0], pieces.shape[-1], _stacked(views, "boxes")
+            each = [resample(mask, at, box, cells) for mask, at in zip(pieces, boxes, strict=True)]
+            return np.asarray(np.max(each, axis=0)[None])
+        case "surest":
+            scores = _stacked(views, "keypoint_scores")
+            return np.asarray(pieces[scores.argmax(axis=0), np.arange(scores.shape[1])][None])
 
 
 def _stacked(views: list[Detections], name: str) -> Any:
@@ -211,9 +218,10 @@ def _stacked(views: list[Detections], name: str) -> Any:
 def _together(objects: list[Detections], tiles: list[_Tile]) -> Detections:
     nothing = tiles[0].found[:0]
     ranked = [nothing, *sorted(objects, key=lambda found: -found.scores[0])]
-    return replace(
-        nothing,
-        **{name: _stacked(ranked, name) for name in nothing._arrays()},
+    each = [found._parts() for found in ranked]
+    return nothing._with(
+        {record: np.concatenate([parts[record] for parts in each]) for record in each[0]},
+        **{name: _stacked(ranked, name) for name in ("boxes", "scores", "labels")},
         names=[name for found in ranked for name in found.names],
         limits_hit=int(np.bitwise_or.reduce([tile.found.limits_hit for tile in tiles])),
     )

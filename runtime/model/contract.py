@@ -16,6 +16,8 @@ CLASSES = "detection_classes"
 MASKS = "detection_masks"
 KEYPOINTS = "detection_keypoints"
 KEYPOINT_SCORES = "detection_keypoint_scores"
+VALUES = "detection_values"
+CLASS_SCORES = "detection_class_scores"
 PACKED = "detections"
 LIMITS_HIT = "limits_hit"
 

@@ -6,12 +6,13 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from detc.runtime.errors import DetcError
+from detc.runtime.model.carried import Carried, Stage
 from detc.runtime.model.migrations import migrated
 
 KEY = "detc"
 """The entry of an ONNX file's `metadata_props` that holds the JSON."""
 
-FORMAT = 2
+FORMAT = 3
 """It rises whenever a field or its meaning changes, with a migration from the one before."""
 
 FixedFit = Literal["letterbox", "stretch"]
@@ -111,6 +112,8 @@ class Metadata(_Record):
     """The size that it scales a frame to fit in, if that is how it resizes."""
     rounds_to_bytes: bool
     """Whether its network sees only 8 bits of a pixel."""
+    stages: tuple[Stage, ...]
+    carried: tuple[Carried, ...]
 
     @property
     def pastes_masks(self) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from detc.runtime.model.carried import carried_by
 from detc.runtime.model.contract import KEYPOINTS, is_background
 
 Fields = dict[str, Any]
@@ -50,4 +51,9 @@ def _kept_in_the_spec(spec: str, class_names: list[str]) -> Fields:
     }
 
 
-_FROM_FORMAT: dict[int, Callable[[Fields], Fields]] = {1: _from_format_1}
+def _from_format_2(stored: Fields) -> Fields:
+    shapes = {tensor["name"]: tensor["shape"] for tensor in stored["output_tensors"]}
+    return stored | {"stages": [], "carried": carried_by(shapes)}
+
+
+_FROM_FORMAT: dict[int, Callable[[Fields], Fields]] = {1: _from_format_1, 2: _from_format_2}

@@ -1,7 +1,7 @@
 """One picture's results, and how they come out of a batch's tensors."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,12 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detc.runtime.model import contract
+from detc.runtime.model.carried import OF_A_HEAD, Carried
 from detc.runtime.model.metadata import Metadata, Region
 from detc.runtime.pictures.inputs import Fitted, Tensors
 from detc.runtime.pictures.loading import resize_planes
 from detc.runtime.results.boxes import Boxes, Rotated, Upright
 from detc.runtime.results.masks import Window, enlarge, paste_mask
+from detc.runtime.results.stages import StageResults
 from detc.runtime.system.libraries import require
+
+Parts = dict[Carried, NDArray[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,13 @@ class Detections:
     """Where box masks are pasted. None if the masks are pasted already."""
     rotated_boxes: NDArray[np.float32] | None = None
     """[N,5] as the centre's x and y, the width, the height, and radians clockwise on screen."""
+    values: NDArray[np.float32] | None = None
+    """[N,count], for a `head` with `values`."""
+    class_scores: NDArray[np.float32] | None = None
+    """[N,classes], for a model with `class_scores = true`."""
+    stages: Mapping[str, StageResults] = field(default_factory=dict)
+    """What each second network has made of the detections, by its name in `each`."""
+    _carried: Sequence[Carried] = field(default=OF_A_HEAD, repr=False)
 
     @property
     def _shapes(self) -> Boxes:
@@ -48,12 +59,39 @@ class Detections:
     def __getitem__(self, rows: int | slice | Sequence[int] | NDArray[Any]) -> "Detections":
         """Takes a mask, a slice or indices, as in `found[found.scores > 0.5]`."""
         picked = np.atleast_1d(np.arange(len(self))[rows])
-        arrays: dict[str, Any] = {name: own[picked] for name, own in self._arrays().items()}
-        return dataclasses.replace(self, names=[self.names[row] for row in picked], **arrays)
+        return self._with(
+            {record: array[picked] for record, array in self._parts().items()},
+            boxes=self.boxes[picked],
+            scores=self.scores[picked],
+            labels=self.labels[picked],
+            names=[self.names[row] for row in picked],
+        )
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        """Those that this model gives, by their names."""
-        return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+    def _parts(self) -> Parts:
+        """What they carry beside their boxes, scores and labels."""
+        owners = {None: self, **self.stages}
+        arrays = {record: getattr(owners[record.stage], record.field) for record in self._carried}
+        return {record: array for record, array in arrays.items() if array is not None}
+
+    def _with(self, parts: Parts, **changes: Any) -> "Detections":
+        """The `changes` are of its own fields, and go before any part's."""
+
+        def of(stage: str | None) -> dict[str, Any]:
+            return {record.field: array for record, array in parts.items() if record.stage == stage}
+
+        stages = {name: dataclasses.replace(old, **of(name)) for name, old in self.stages.items()}
+        return dataclasses.replace(self, **of(None) | changes, stages=stages)
+
+    def _mapped(self, scale: Sequence[float], shift: Sequence[float] = (0, 0)) -> Parts:
+        """Its points, scaled and then shifted. Those of a stage that did not run stay 0."""
+        mapped = {}
+        for record, points in self._parts().items():
+            if record.coordinates in ("points", "points with depth"):
+                third = 1 if record.coordinates == "points" else scale[0]
+                moved = points * np.array([*scale, third], "f") + np.array([*shift, 0], "f")
+                ran = self.stages[record.stage].ran[:, None, None] if record.stage else True
+                mapped[record] = np.where(ran, moved, 0)
+        return mapped
 
     def image_mask(self, index: int) -> NDArray[np.float32]:
         """One detection's mask over the whole picture, as [H,W] probabilities."""
@@ -66,10 +104,14 @@ class Detections:
         """As `supervision.Detections`, with the names under `class_name`, and any masks pasted.
 
         The corners of rotated boxes are under `xyxyxyxy`, where its annotators look for them.
+        A stage's results are under names such as `reid_vector`.
         """
         masks, data = None, {"class_name": np.array(self.names, str)}
         if self.rotated_boxes is not None:
             data["xyxyxyxy"] = self._shapes.corners
+        data |= {name: x for name in ("values", "class_scores") if (x := vars(self)[name]) is not None}
+        for stage, results in self.stages.items():
+            data |= {f"{stage}_{name}": np.array(x) for name, x in results.as_columns().items()}
         if self.masks is not None and len(self):
             masks = np.array([self.image_mask(row) > 0.5 for row in range(len(self))])
         return require("supervision").Detections(
@@ -118,25 +160,29 @@ def canonical(outputs: Tensors) -> Tensors:
 def unpack(outputs: Tensors, row: int, metadata: Metadata, size: tuple[int, int]) -> Detections:
     """A row of the batch, in the pixels that the model saw: a picture of this size."""
     count = int(outputs[contract.COUNT][row, 0])
-    own = {name: tensor[row, :count].copy() for name, tensor in outputs.items()}
-    masks, region = own.get(contract.MASKS), None
-    if masks is not None and metadata.pastes_masks:
-        masks = masks[:, : size[0], : size[1]]
-    else:
-        region = metadata.crop or Region(top=0, left=0, height=size[0], width=size[1])
-    return Detections(
-        boxes=own[contract.BOXES],
-        scores=own[contract.SCORES],
-        labels=own[contract.CLASSES],
-        names=[metadata.name_of(label) for label in own[contract.CLASSES]],
-        masks=masks,
-        keypoints=own.get(contract.KEYPOINTS),
-        keypoint_scores=own.get(contract.KEYPOINT_SCORES),
+    rows = {name: tensor[row, :count].copy() for name, tensor in outputs.items()}
+    parts = {record: rows[record.tensor] for record in metadata.carried}
+    for record in parts:
+        if record.field == "ran":
+            parts[record] = parts[record] != 0
+        elif record.coordinates == "mask" and metadata.pastes_masks:
+            parts[record] = parts[record][:, : size[0], : size[1]]
+    whole = Region(top=0, left=0, height=size[0], width=size[1])
+    bare = Detections(
+        boxes=rows[contract.BOXES],
+        scores=rows[contract.SCORES],
+        labels=rows[contract.CLASSES],
+        names=[metadata.name_of(label) for label in rows[contract.CLASSES]],
+        masks=None,
+        keypoints=None,
+        keypoint_scores=None,
         limits_hit=int(outputs[contract.LIMITS_HIT][row, 0]),
         _size=size,
-        _paste_in=region,
-        rotated_boxes=own.get(contract.ROTATED_BOXES),
+        _paste_in=None if metadata.pastes_masks else metadata.crop or whole,
+        stages={each.name: StageResults(each, np.zeros(count, bool)) for each in metadata.stages},
+        _carried=metadata.carried,
     )
+    return bare._with(parts)
 
 
 def restore(found: Detections, fitted: Fitted, *, enlarges_masks: bool = True) -> Detections:
@@ -145,34 +191,23 @@ def restore(found: Detections, fitted: Fitted, *, enlarges_masks: bool = True) -
         return found
     (height, width), content = fitted.original, fitted.content
     x, y = width / content[1], height / content[0]
-    rows = np.flatnonzero((found.boxes[:, 0] < content[1]) & (found.boxes[:, 1] < content[0]))
-    boxes = found._shapes[rows].scaled((x, y))
-    masks, keypoints, region = found.masks, found.keypoints, found._paste_in
-    if masks is not None:
-        masks = masks[rows] if region else masks[rows, : content[0], : content[1]]
-        masks = _resize_masks(masks, fitted) if enlarges_masks and not region else masks
-    if region:
-        top, left = round(region.top * y), round(region.left * x)
-        region = Region(
-            top=top, left=left, height=round(region.height * y), width=round(region.width * x)
-        )
+    found = found[(found.boxes[:, 0] < content[1]) & (found.boxes[:, 1] < content[0])]
+    boxes, masks, region = found._shapes.scaled((x, y)), found.masks, found._paste_in
     inside = boxes
     if isinstance(boxes, Upright):  # only the bars are cut off, since a model need not clip
         inside = Upright(np.minimum(boxes.bounds, np.array([width, height] * 2, np.float32)))
     if masks is not None and region:
         masks = _trim_masks(masks, boxes.bounds, inside.bounds)
-    return dataclasses.replace(
-        found,
-        **box_fields(inside),
-        scores=found.scores[rows],
-        labels=found.labels[rows],
-        names=[found.names[row] for row in rows],
-        masks=masks,
-        keypoints=None if keypoints is None else keypoints[rows] * np.array([x, y, 1], np.float32),
-        keypoint_scores=None if found.keypoint_scores is None else found.keypoint_scores[rows],
-        _size=fitted.original,
-        _paste_in=region,
-    )
+    elif masks is not None:
+        masks = masks[:, : content[0], : content[1]]
+        masks = _resize_masks(masks, fitted) if enlarges_masks else masks
+    if region:
+        top, left = round(region.top * y), round(region.left * x)
+        region = Region(
+            top=top, left=left, height=round(region.height * y), width=round(region.width * x)
+        )
+    placed = box_fields(inside) | {"masks": masks, "_size": fitted.original, "_paste_in": region}
+    return found._with(found._mapped((x, y)), **placed)
 
 
 def _resize_masks(masks: NDArray[Any], fitted: Fitted) -> NDArray[Any]:

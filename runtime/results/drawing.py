@@ -1,6 +1,7 @@
 """Draws detections on their picture. The confident ones stay readable among any number of weak."""
 
 import colorsys
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -8,6 +9,7 @@ from PIL import Image, ImageDraw
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results import fonts
 from detc.runtime.results.detections import Detections
+from detc.runtime.results.stages import StageResults
 
 Colour = tuple[int, int, int]
 Box = tuple[float, float, float, float]
@@ -17,6 +19,7 @@ _FARTHEST = 1e6
 _GOLDEN = 0.618034
 # So many fit on any picture. Past them, one that scores under half of the best is only outlined.
 _ALWAYS_SHOWN = 10
+_FEW_POINTS = 40
 
 
 def draw(pixels: Pixels, found: Detections) -> Image.Image:
@@ -30,13 +33,29 @@ def draw(pixels: Pixels, found: Detections) -> Image.Image:
         _outline(pen, found, row, (*colours[row], _FAINT), (line + 1) // 2)
     for row in reversed(range(strong)):
         _outline(pen, found, row, colours[row], line)
-        if found.keypoints is not None:
-            _dots(pen, found.keypoints[row], line + 1.5, colours[row])
+        for points in _keypoints(found, row):
+            _dots(pen, points, line + 1.5 if len(points) <= _FEW_POINTS else line, colours[row])
     taken: list[Box] = []
     for row in range(strong):
         text = f"{_legible(found.names[row], found.labels[row])} {found.scores[row]:.2f}"
+        text += "".join(f" {_legible(*words)}" for words in _words_of_the_stages(found, row))
         _caption(pen, image.size, _corners(found, row), text, colours[row], taken)
     return image
+
+
+def _keypoints(found: Detections, row: int) -> Iterator[Pixels]:
+    owners: list[Detections | StageResults] = [found, *(stage for stage in found.stages.values() if stage.ran[row])]
+    each = (owner.keypoints[row] for owner in owners if owner.keypoints is not None)
+    return (np.nan_to_num(points).clip(-_FARTHEST, _FARTHEST) for points in each)
+
+
+def _words_of_the_stages(found: Detections, row: int) -> Iterator[tuple[str, int]]:
+    """Each with the label that stands in for it where no font can draw it."""
+    for stage in (stage for stage in found[row].stages.values() if stage.ran[0]):
+        if stage.names and stage.labels is not None:
+            yield stage.names[0], stage.labels[0]
+        if stage.text:
+            yield stage.text[0], found.labels[row]
 
 
 def _legible(name: str, label: int) -> str:

@@ -74,10 +74,10 @@ def test_the_format_rises_with_its_fields():
         "format first_format spec class_names weights_sha256 versions target target_version "
         "precision outputs input crop masks bounds input_tensors output_tensors fit threshold "
         "first_label traits prequantised controls allows_tf32 has_keypoint_scores fits_within "
-        "rounds_to_bytes"
+        "rounds_to_bytes stages carried"
     )
     of_the_input = (
         "batch channels height width any_size dtype white layout color format matrix levels"
     )
-    assert (metadata.FORMAT, list(metadata.Metadata.model_fields)) == (2, fields.split())
+    assert (metadata.FORMAT, list(metadata.Metadata.model_fields)) == (3, fields.split())
     assert list(metadata.InputFormat.model_fields) == of_the_input.split()

@@ -130,9 +130,9 @@ def test_a_file_with_no_names_and_no_metadata_gets_the_same_spec(kind, here):
     detc("init", "bare.onnx", "--height", FRAME[0], "--width", FRAME[1])
     (ours,) = Case(None, text=f'extend "{here}/bare.det"').detector([PIXELS])
     (known,) = yolo(kind).detector([PIXELS])
-    assert len(ours) and ours._arrays().keys() == known._arrays().keys()
-    for name, array in ours._arrays().items():
-        np.testing.assert_allclose(array, known._arrays()[name], atol=1e-3)
+    assert len(ours) and ours._parts().keys() == known._parts().keys()
+    for name in ("boxes", "scores", "labels", *(record.field for record in ours._parts())):
+        np.testing.assert_allclose(getattr(ours, name), getattr(known, name), atol=1e-3)
     assert "CHECK: a guess" in (here / "bare.det").read_text()
 
 
