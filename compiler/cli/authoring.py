@@ -117,9 +117,10 @@ def explain(
     from detc.compiler.spec.resources import key_that_runs_code
 
     job = start_job(spec, overrides)
-    if not trust_code and (key := key_that_runs_code(job.spec)):
-        hint = "if you trust this spec, pass `--trust-code`. `detc check` runs nothing"
-        raise job.spec.at(key).error("to explain the model, detc would have to run this", hint)
+    for each in job.specs:
+        if not trust_code and (key := key_that_runs_code(each)):
+            hint = "if you trust this spec, pass `--trust-code`. `detc check` runs nothing"
+            raise each.at(key).error("to explain the model, detc would have to run this", hint)
     if graph:
         overwriting.require_free(graph, overwriting.MODEL, force=force, inputs=job.files())
     with showing_progress():

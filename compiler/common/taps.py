@@ -24,5 +24,14 @@ def inner_top(index: int) -> str:
     return f"network.top.{index}"
 
 
+def crops(stage: str) -> str:
+    """All of a stage's, as its network gets them. A Loop keeps none."""
+    return f"{stage}.crops"
+
+
+def live_crops(stage: str) -> str:
+    return f"{stage}.live"
+
+
 def head(name: str) -> str:
     return f"head.{name}"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from detc.compiler.common.errors import SpecError
 from detc.compiler.frontends.catalog import frontend_for
+from detc.compiler.frontends.stages.rules import EVERY_STAGE_IS_SOUND
 from detc.compiler.spec.cautions import cautions
 from detc.compiler.spec.reading import Reader, parse_spec, read_source
 from detc.compiler.spec.rules import RULES, Constraint, Problems
@@ -35,7 +36,8 @@ def diagnose(
 
 
 def all_rules(spec: Spec) -> Iterable[Constraint]:
-    return (*RULES, *frontend_for(spec).rules, Constraint(_target, needs=("export.target",)))
+    for_its_target = Constraint(_target, needs=("export.target",))
+    return (*RULES, *frontend_for(spec).rules, EVERY_STAGE_IS_SOUND, for_its_target)
 
 
 def _rules_for_a_live_model(spec: Spec) -> Iterable[Constraint]:

@@ -93,6 +93,8 @@ def _settings(translation: Translation) -> Iterator[tuple[str, Setting]]:
     if program.masks is None:
         del values["postprocess.masks.form"]
     for key in vocabulary.all_keys():
+        if key.startswith(vocabulary.STAGE_BLOCKS):
+            continue
         value = values.get(key)
         if values.get(f"{key}.{OFF}"):
             yield key, Setting(OFF, _origin(translation, f"{key}.{OFF}"))

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 from detc.compiler.common.quiet import quiet
 from detc.compiler.driver.checking import read_spec
 from detc.compiler.driver.compiled import Compiled
-from detc.compiler.frontends.catalog import frontend_for
+from detc.compiler.frontends.catalog import translate
 from detc.compiler.frontends.interface import Translation
+from detc.compiler.frontends.stages.rules import stages_of
 from detc.compiler.spec import resources
 from detc.compiler.spec.cautions import cautions
+from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
 from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.system.files import PathLike
@@ -57,17 +59,23 @@ class Job:
         """Those that no output may replace."""
         from detc.runtime.model.stored import external_files
 
-        found = resources.files(self.spec)
-        if network := resources.onnx_file(self.spec):
+        found = [file for spec in self.specs for file in resources.files(spec)]
+        for network in filter(None, map(resources.onnx_file, self.specs)):
             with suppress(DetcError):  # loading it will say so, with its place
                 found += external_files(network)
         return found
 
     @cached_property
+    def specs(self) -> list[Spec]:
+        """Its own, and then its stages'."""
+        return [self.spec, *stages_of(self.spec).values()]
+
+    @cached_property
     def translation(self) -> Translation:
         with quiet():
-            translation = frontend_for(self.spec).translate(self.spec, self._model)
-        for warning in (*translation.warnings, *cautions(translation.spec)):
+            translation = translate(self.spec, self._model)
+        specs = [translation.spec, *(stage.spec for stage in translation.stages)]
+        for warning in (*translation.warnings, *(c for spec in specs for c in cautions(spec))):
             self._warn(warning)
         return translation.sharing_with(self._base.translation) if self._base else translation
 

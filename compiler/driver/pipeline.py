@@ -10,6 +10,7 @@ import onnx_ir as ir
 from detc.compiler.common.errors import SpecError, TargetError
 from detc.compiler.common.opset import OPSET
 from detc.compiler.common.quiet import quiet
+from detc.compiler.driver.calibrating import goal_of, observe
 from detc.compiler.driver.compiled import Compiled
 from detc.compiler.driver.legality import require_legal, require_runnable
 from detc.compiler.driver.provenance import with_metadata
@@ -28,9 +29,6 @@ from detc.runtime.errors import DetcError
 from detc.runtime.pictures.inputs import Fitted, fit_picture, pack
 from detc.runtime.pictures.loading import load_picture
 from detc.runtime.system.progress import announce
-
-# With no Loop, every layer's tensors are in the main graph, where they can be made outputs.
-_FOR_CALIBRATION = Export("onnxruntime", opset=OPSET, forbid=("Loop",))
 
 
 def compile_and_try(translation: Translation) -> Compiled:
@@ -69,51 +67,11 @@ def make_legal(model: ir.Model, program: Program, goal: Goal) -> None:
 
 
 def calibrated_goal(program: Program) -> Goal:
-    goal = _goal(program.export)
-    return replace(goal, observed=_observe(program)) if goal.precision == "int8" else goal
-
-
-def _goal(export: Export) -> Goal:
-    target = release(export.target, export.version)
-    return Goal(
-        target, export.precision, export.opset, export.forbid, export.quantizes_early_layers
-    )
-
-
-def _observe(program: Program) -> dict[str, list[Observed]]:
-    same_layers = replace(
-        _FOR_CALIBRATION,
-        keep_float=program.export.keep_float,
-        quantizes_early_layers=program.export.quantizes_early_layers,
-    )
-    whole = replace(program, export=same_layers)
-    pictures = _calibration_pictures(program)
-    first = next(pictures)  # a bad picture is found before the long work
-    try:
-        model = lower_to_calls(smallest := whole.for_one_picture())
-    except TargetError:  # its network takes only its own batch, which each picture then fills
-        model = lower_to_calls(smallest := whole)
-    batches = (
-        pack([picture], smallest.input, program.controls)
-        for picture in itertools.chain([first], pictures)
-    )
-    try:
-        with _building(program):
-            return calibrate(model, _goal(same_layers), batches)
-    except NotFinite:
-        message = "NaN or infinity arose on these pictures"
-        raise program.at("export.calibration").error(message, "check them in fp32") from None
-
-
-def _calibration_pictures(program: Program) -> Iterator[Fitted]:
-    paths, frame = program.export.calibration, program.input
-    try:
-        for number, path in enumerate(paths, 1):
-            announce("Calibrating on picture", number, len(paths))
-            yield fit_picture(load_picture(path, frame.channels), frame, program.fit)
-    except DetcError as error:
-        hint = "give a folder of readable pictures"
-        raise program.at("export.calibration").error(str(error), hint) from None
+    goal = goal_of(program.export)
+    if goal.precision != "int8":
+        return goal
+    with _building(program):
+        return replace(goal, observed=observe(program, lower_to_calls))
 
 
 @contextmanager

@@ -36,7 +36,8 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
     target, crop = release(program.export.target, program.export.version), program.find(Crop)
     tools = ("detc", *translation.libraries, "onnx", "onnxscript")
     has_keypoints = any(output.name == KEYPOINTS for output in graph.outputs)
-    outputs, stages = tuple(map(_tensor, graph.outputs)), ()
+    outputs = tuple(map(_tensor, graph.outputs))
+    stages = tuple(stage.about for stage in translation.stages)
     return Metadata(
         spec=write_spec(
             portable(settings, program.class_names), head_order=translation.spec.head_steps
@@ -59,7 +60,7 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         first_label=_first_label(program),
         prequantised=program.is_quantised,
         controls=program.controls,
-        allows_tf32=not any(map(_is_rounded_by_tf32, graph.all_nodes())),
+        allows_tf32=not any(_is_rounded_by_tf32(node, program) for node in graph.all_nodes()),
         traits=translation.all_traits(),
         has_keypoint_scores=has_keypoints and settings.head.keypoints.values != 2,
         fits_within=(fit[0], fit[1]) if (fit := settings.preprocess.resize.fit) else None,
@@ -69,14 +70,12 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
     )
 
 
-def _is_rounded_by_tf32(node: ir.Node) -> bool:
+def _is_rounded_by_tf32(node: ir.Node, program: Program) -> bool:
     """detc's own products, such as those of NMS, carry no coordinate and no index."""
-    is_the_users = (step_of(node.name) or "").startswith(("model", "head"))
-    return (
-        is_the_users
-        and node.op_type in _ON_TENSOR_CORES
-        and node.outputs[0].dtype == ir.DataType.FLOAT
-    )
+    if node.op_type not in _ON_TENSOR_CORES or node.outputs[0].dtype != ir.DataType.FLOAT:
+        return False
+    step = step_of(node.name) or ""
+    return step.startswith(("model", "head")) or step in program.steps_with_a_network
 
 
 def _first_label(program: Program) -> int:

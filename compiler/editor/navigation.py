@@ -11,7 +11,7 @@ from detc.compiler.spec.spec import locate
 from detc.grammar.source import Source, Span
 from detc.runtime.system import files
 
-_NAME_A_FILE = (EXTEND, "model.weights", "model.onnx", "model.classes", "verify.annotations")
+_NAME_A_FILE = (EXTEND, "model.weights", "model.onnx", "model.classes", "verify.annotations", "read.text.alphabet")
 _NAME_A_FUNCTION = ("model.factory", "head.function", "verify.reference")
 _EXTENDING = "**extend**\n\nStarts from another spec, whose values this file may replace."
 
@@ -47,7 +47,7 @@ def destination(source: Source, mention: Mention) -> Destination | None:
         written, _, function = written.rpartition(":")
     elif mention.key == "model.transformers":
         written += "/config.json"
-    elif mention.key not in _NAME_A_FILE:
+    elif mention.key not in _NAME_A_FILE and not mention.key.startswith(vocabulary.EACH):
         return None
     path = locate(written, Span(source, mention.start, mention.end))
     if not os.path.isfile(path):  # noqa: PTH113  (pathlib's raises on a name that is too long)

@@ -17,6 +17,8 @@ from detc.runtime.system import files
 if TYPE_CHECKING:  # `detc check` has no time for NumPy
     from detc.compiler.program import Program
     from detc.compiler.reference import Reference, Rows
+    from detc.compiler.reference.stages.interface import StageReference
+    from detc.runtime.model.carried import Stage
     from detc.runtime.model.metadata import Metadata
     from detc.runtime.pictures.loading import Pixels
 
@@ -25,6 +27,13 @@ MARK = "CHECK:"
 
 CODE_TRAIT = "code"
 """The trait that tells what a torch model's own Python computes."""
+
+
+@dataclass(frozen=True)
+class StageTranslation:
+    about: Stage
+    spec: Spec
+    reference: StageReference
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,7 @@ class Translation:
     """What a report should repeat of the warnings."""
     contradictions: tuple[str, ...] = ()
     """Where the model's own file shows the spec to be wrong, so that it cannot be verified."""
+    stages: tuple[StageTranslation, ...] = ()
 
     def sharing_with(self, other: Translation) -> Translation:
         """With the other's networks, if both are of the very same model."""

@@ -80,7 +80,7 @@ class Sizes(Traced, kinds.Sizes):
 
 
 @dataclass(frozen=True)
-class Named(Traced, kinds.Features, kinds.Raw, kinds.Tensors):
+class Named(Traced, kinds.Features, kinds.Raw, kinds.Carried, kinds.Tensors):
     values: dict[str, Value]
 
     @property

@@ -23,8 +23,10 @@ from detc.compiler.lowering import (
     proposing,
     reading,
     scoring,
+    stages,
 )
 from detc.compiler.lowering.data import InputTensor, Named, Taps
+from detc.compiler.lowering.networks import run_whole_network
 from detc.compiler.program import (
     Program,
     Ref,
@@ -37,6 +39,7 @@ from detc.compiler.program import (
 )
 from detc.compiler.program.kinds import Kind
 from detc.compiler.program.outputs import Masks, Outputs, PrototypeMasks, Restore
+from detc.compiler.program.stages import RunStage
 from detc.compiler.targets.catalog import release
 
 Lowering = Callable[..., Kind | tuple[Kind, ...]]
@@ -61,6 +64,8 @@ LOWERINGS: dict[type[Step], Lowering] = {
     described.ReadByFunction: reading.by_function,
     described.ReadColumns: reading.by_columns,
     described.ReadKeypoints: reading.keypoints,
+    described.ReadValues: reading.values,
+    described.ClassScores: reading.class_scores,
     described.Select: reading.select,
     proposals.ProposalTop: proposing.top,
     proposals.ProposalThreshold: proposing.threshold,
@@ -80,14 +85,28 @@ LOWERINGS: dict[type[Step], Lowering] = {
     Restore: outputs.restore,
     Masks: outputs.masks,
     PrototypeMasks: outputs.prototype_masks,
+    RunStage: stages.run,
     Outputs: outputs.tensors,
 }
 
 
-def lower(program: Program) -> ir.Model:
+def _builder(program: Program) -> Ops:
     export = program.export
-    target = release(export.target, export.version).without(export.forbid)
-    op = Ops(empty_model(), target.choices)
+    return Ops(empty_model(), release(export.target, export.version).without(export.forbid).choices)
+
+
+def lower_a_stage_alone(program: Program, stage: RunStage) -> ir.Model:
+    """Only its network, for one crop."""
+    op = _builder(program)
+    crop = op.input(taps.CANVAS, ir.DataType.FLOAT, (1, program.input.channels, *stage.crop))
+    run = partial(run_whole_network, op, stage.network, crop, singly=False)
+    for name, value in zip(stage.outputs, as_step(op, stage.place.key, run), strict=False):
+        op.output(name, value)
+    return op.model
+
+
+def lower(program: Program) -> ir.Model:
+    op = _builder(program)
     values = _inputs(op, program)
     for step in program.steps:
         results = as_step(op, step.place.key, partial(_lower_step, op, step, values))

@@ -99,7 +99,7 @@ def _in_format(op: Ops, masks: Value, wanted: MaskFormat) -> data.Masks:
 
 
 def tensors(
-    op: Ops, step: Outputs, restored: Results, masks: data.Masks | None, flags: tuple[Flags, ...]
+    op: Ops, step: Outputs, restored: Results, masks: data.Masks | None, flags: tuple[Flags, ...], carried: tuple[Named, ...]
 ) -> Named:
     alive = restored.alive
     outputs = _rows(op, step.layout, restored)
@@ -112,6 +112,8 @@ def tensors(
         points = op.Concat(keypoints.points, visible, axis=3)
         outputs[contract.KEYPOINTS] = zero_unless(op, alive, points)
         outputs[contract.KEYPOINT_SCORES] = zero_unless(op, alive, keypoints.scores)
+    for more in carried:
+        outputs |= more.values
     # Finite numbers can still decode to a box that is not.
     placed = (contract.BOXES, contract.PACKED, contract.KEYPOINTS)
     own = data.unless_finite(op, alive.shape[0], *(outputs[n] for n in placed if n in outputs))

@@ -15,6 +15,7 @@ from detc.compiler.lowering.data import (
     Pairs,
     PairTable,
     Pictures,
+    Results,
     RowScores,
     Taps,
     unless_finite,
@@ -23,18 +24,21 @@ from detc.compiler.lowering.decoding import ByFormulas, EncodedBoxes, decode_poi
 from detc.compiler.lowering.networks import run_arithmetic, run_whole_network
 from detc.compiler.lowering.pictures import as_canvas
 from detc.compiler.ops.formulas import evaluate
-from detc.compiler.ops.select import keep_where, take
+from detc.compiler.ops.select import DEAD, keep_where, take, zero_unless
 from detc.compiler.program.described import (
     Activation,
+    ClassScores,
     Columns,
     Part,
     Predict,
     ReadByFunction,
     ReadColumns,
     ReadKeypoints,
+    ReadValues,
     Scores,
     Select,
 )
+from detc.runtime.model import contract
 
 
 def predict(op: Ops, step: Predict, pictures: Pictures) -> tuple[Named, Flags, Taps]:
@@ -98,12 +102,27 @@ def keypoints(op: Ops, step: ReadKeypoints, raw: Named, detections: Detections) 
         points = decode_points(op, code, numbers[..., :2], rows)
         if code.values == 2:
             return points
-        return op.Concat(points, _activated(op, numbers[..., 2:], code.activation), axis=3)
+        return op.Concat(points, activated(op, numbers[..., 2:], code.activation), axis=3)
 
     found = detections.positions(op, of_rows)
     if code.values == 2:
         return Keypoints(found, op.Expand(op.constant(1.0), list(found.shape[:3])))
     return Keypoints(found[..., :2], found[..., 2])
+
+
+def values(
+    op: Ops, step: ReadValues, raw: Named, detections: Detections, restored: Results
+) -> Named:
+    numbers = take(op, read(op, raw, step.columns), detections.rows)
+    return Named({contract.VALUES: zero_unless(op, restored.alive, numbers)})
+
+
+def class_scores(
+    op: Ops, step: ClassScores, scores: RowScores, detections: Detections, restored: Results
+) -> Named:
+    each = take(op, scores.values, detections.rows)
+    each = op.Where(each > DEAD, each, 0)  # for a class of which its cell is no peak
+    return Named({contract.CLASS_SCORES: zero_unless(op, restored.alive, each)})
 
 
 def read(op: Ops, raw: Named, columns: Columns) -> Value:
@@ -129,12 +148,12 @@ def _rows_of(output: Value, part: Part, count: int) -> Value:
 
 
 def _scores(op: Ops, raw: Named, scores: Scores) -> Value:
-    values = _activated(op, read(op, raw, scores.columns), scores.activation)
+    values = activated(op, read(op, raw, scores.columns), scores.activation)
     real = {"none": slice(None), "first": slice(1, None), "last": slice(-1)}[scores.background]
     return values[..., real]
 
 
-def _activated(op: Ops, values: Value, activation: Activation) -> Value:
+def activated(op: Ops, values: Value, activation: Activation) -> Value:
     if activation == "none":
         return values
     return op.Sigmoid(values) if activation == "sigmoid" else op.Softmax(values, axis=2)

@@ -46,7 +46,7 @@ class Axis:
 
 
 def opencv(op: Ops, pictures: Value, down: Axis, across: Axis) -> Value:
-    rows, columns = _two_taps(op, down), _two_taps(op, across)
+    rows, columns = two_taps_of(op, down), two_taps_of(op, across)
     if op.choices.gathers_elements and pictures.shape[0] == 1:
         return two_taps.by_elements(
             op, pictures, *([(at[0], w[0]) for at, w in own] for own in (rows, columns))
@@ -60,7 +60,7 @@ def opencv(op: Ops, pictures: Value, down: Axis, across: Axis) -> Value:
     return turned_back(two_taps.quartered(op, sums))
 
 
-def _two_taps(op: Ops, axis: Axis) -> list[tuple[Value, Value]]:
+def two_taps_of(op: Ops, axis: Axis) -> list[tuple[Value, Value]]:
     """Each new line's two old ones, with their weights: [B,most_new] each."""
     span = 2 * axis.new
     following, rest = _divided(op, axis.centres + axis.new, span)

@@ -7,7 +7,7 @@ import numpy as np
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.ops.frames import as_rgb
 from detc.compiler.ops.select import take
-from detc.compiler.program.preprocess import Normalize
+from detc.compiler.program.preprocess import Scaling
 from detc.runtime.model.metadata import InputFormat, Region
 
 
@@ -24,7 +24,7 @@ def crop(op: Ops, pictures: Value, region: Region) -> Value:
     return pictures[:, rows, region.left : region.left + region.width]
 
 
-def normalize(op: Ops, pictures: Value, frame: InputFormat, step: Normalize) -> Value:
+def normalize(op: Ops, pictures: Value, frame: InputFormat, step: Scaling) -> Value:
     """The input's range and channel order -> the model's."""
     planes = pictures.transpose(0, 3, 1, 2).to(FLOAT)
     swapped = frame.model_copy(update={"color": "bgr"}).channel_order

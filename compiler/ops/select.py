@@ -74,6 +74,13 @@ def shuffled_top_k(op: Ops, scores: Value, k: int) -> tuple[Value, Value]:
     return best, op.Gather(rows, picked)
 
 
+def first_where(op: Ops, condition: Value, count: int) -> tuple[Value, Value]:
+    """[B,N] -> the first min(count, N) places at which it holds, and whether each is one."""
+    earliness = op.constant(-np.arange(condition.shape[1]), FLOAT)
+    best, places = top_k(op, keep_where(op, condition, earliness), count)
+    return places, best > DEAD
+
+
 def take(op: Ops, rows: Value, indices: Value) -> Value:
     """[B or 1, N, ...] at each picture's own [B,K] indices -> [B,K,...]."""
     batch, count, *rest = rows.shape

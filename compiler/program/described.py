@@ -189,3 +189,25 @@ class ReadKeypoints(Step):
 
     def needed_names(self) -> dict[Ref[kinds.Kind], set[str]]:
         return {self.raw: self.columns.outputs}
+
+
+@dataclass(frozen=True)
+class ReadValues(Step):
+    raw: Ref[kinds.Raw]
+    detections: Ref[kinds.Detections]
+    restored: Ref[kinds.Results]
+    columns: Columns
+
+    result = Result(kinds.Carried)
+
+    def needed_names(self) -> dict[Ref[kinds.Kind], set[str]]:
+        return {self.raw: self.columns.outputs}
+
+
+@dataclass(frozen=True)
+class ClassScores(Step):
+    scores: Ref[kinds.RowScores]
+    detections: Ref[kinds.Detections]
+    restored: Ref[kinds.Results]
+
+    result = Result(kinds.Carried)

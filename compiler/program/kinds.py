@@ -102,6 +102,10 @@ class OutputMasks(Kind):
     """masks in the form of the output."""
 
 
+class Carried(Kind):
+    """further output tensors, with a row for each detection."""
+
+
 class Tensors(Kind):
     """the output tensors."""
 

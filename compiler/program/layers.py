@@ -167,6 +167,7 @@ class KeypointHead(Step):
     network: Network
     longest_side: int
     """Of any box."""
+    count: int
 
     result = Result(kinds.Keypoints)
     flags = Result(kinds.Flags)

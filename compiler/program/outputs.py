@@ -77,5 +77,6 @@ class Outputs(Step):
     masks: Ref[kinds.OutputMasks] | None
     flags: tuple[Ref[kinds.Flags], ...]
     layout: Layout
+    carried: tuple[Ref[kinds.Carried], ...] = ()
 
     result = Result(kinds.Tensors)

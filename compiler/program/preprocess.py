@@ -47,15 +47,19 @@ class Resize(Step):
 
 
 @dataclass(frozen=True)
-class Normalize(Step):
-    """Also takes the input's range and channel order to the networks'."""
+class Scaling:
+    """From the input's range and channel order to a network's."""
 
-    pictures: Ref[kinds.Pictures]
     mean: tuple[float, ...]
     std: tuple[float, ...]
     color: Literal["rgb", "bgr"]
     gain: int
     """What the result is multiplied by."""
+
+
+@dataclass(frozen=True)
+class Normalize(Scaling, Step):
+    pictures: Ref[kinds.Pictures]
 
     result = Result(kinds.Pictures)
 

@@ -9,13 +9,15 @@ from typing_extensions import Self
 
 from detc.compiler.common.places import Places
 from detc.compiler.program.checking import misfits
-from detc.compiler.program.described import ReadColumns
+from detc.compiler.program.described import ReadColumns, ReadKeypoints
 from detc.compiler.program.geometry import Geometry
 from detc.compiler.program.kinds import Kind
+from detc.compiler.program.layers import KeypointHead
 from detc.compiler.program.network import Network, Shape
-from detc.compiler.program.outputs import Masks, PrototypeMasks, Restore
+from detc.compiler.program.outputs import Masks, Outputs, PrototypeMasks, Restore
 from detc.compiler.program.preprocess import Input, Resize
 from detc.compiler.program.sizes import Stretch
+from detc.compiler.program.stages import RunStage
 from detc.compiler.program.step import Ref, Step
 from detc.runtime.model.metadata import FixedFit, InputFormat, MaskFormat
 
@@ -103,6 +105,16 @@ class Program:
         return self.the(Restore).keypoints is not None
 
     @property
+    def keypoint_count(self) -> int:
+        if read := self.find(ReadKeypoints):
+            return read.columns.count // read.code.values
+        return head.count if (head := self.find(KeypointHead)) else 0
+
+    @property
+    def stages(self) -> list[RunStage]:
+        return [step for step in self.steps if isinstance(step, RunStage)]
+
+    @property
     def has_rotated_boxes(self) -> bool:
         columns = self.find(ReadColumns)
         return columns is not None and columns.angle is not None
@@ -117,9 +129,26 @@ class Program:
         for step in self.steps:
             yield from _networks_of(step).values()
 
+    @property
+    def steps_with_a_network(self) -> set[str]:
+        return {step.place.key for step in self.steps if _networks_of(step)}
+
     def for_one_picture(self) -> Self:
         single = replace(self.the(Input), format=self.input.model_copy(update={"batch": 1}))
         return replace(self, steps=(single, *self.steps[1:]))
+
+    def with_a_stage(self, stage: RunStage) -> Self:
+        last = self.the(Outputs)
+        last = replace(last, flags=(*last.flags, stage.flags), carried=(*last.carried, stage.result))
+        return replace(self, steps=(*self.steps[:-1], stage, last))
+
+    def with_only_the_stage(self, kept: RunStage | None) -> Self:
+        gone = {stage.place.key for stage in self.stages if stage is not kept}
+        *steps, last = (step for step in self.steps if step.place.key not in gone)
+        assert isinstance(last, Outputs)
+        flags = tuple(ref for ref in last.flags if ref.step not in gone)
+        carried = tuple(ref for ref in last.carried if ref.step not in gone)
+        return replace(self, steps=(*steps, replace(last, flags=flags, carried=carried)))
 
     def with_networks_of(self, other: "Program") -> Self:
         """For another program of the same model: takes its networks, with what they exported."""

@@ -81,6 +81,16 @@ class InnerTops(Protocol):
         """With these indices forced on them: the predictions, and what each chose among."""
 
 
+@dataclass(frozen=True)
+class RowTable:
+    """Every row of a model that is one network."""
+
+    boxes: Array
+    """On the canvas."""
+    scores: Array
+    values: Array | None = None
+
+
 class DoesNotFit(Exception):
     """The network cannot take a picture of this size as it is."""
 
@@ -101,6 +111,7 @@ class Trace:
     inner_tops: InnerTops | None = None
     departure: str | None = None
     """How the user's own code changed this result, in a way that no step describes."""
+    table: RowTable | None = None
 
 
 class Reference(Protocol):

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from detc.compiler.reference import Placement, Rows, Trace
 from detc.compiler.reference.rules import rules_of
+from detc.compiler.reference.interface import RowTable
 from detc.compiler.reference.steps import pictures
 from detc.compiler.reference.steps.placing import Layout, placed
 from detc.compiler.reference.steps.selection import ScoredRows, choose, to_corners
@@ -58,7 +59,9 @@ class TransformersReference:
         tops = TorchTops(torch.no_grad()(lambda: head(self._model(**inputs))))
         canvas = inputs["pixel_values"][0].numpy()
         rows = self._rows(outputs, layout, placement)
-        return Trace(rows, placement, canvas, {}, head(outputs), inner_tops=tops)
+        scored = head(outputs)
+        table = RowTable(scored.boxes.numpy(), scored.scores.numpy())
+        return Trace(rows, placement, canvas, {}, scored, inner_tops=tops, table=table)
 
     def _inputs(self, source: Pixels, layout: Layout) -> dict[str, Tensor]:
         written, settings = self._written, self._spec.settings.preprocess

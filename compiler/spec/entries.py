@@ -5,7 +5,7 @@ from typing import Any
 
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.schema import Section
-from detc.compiler.spec.vocabulary import ARGUMENTS, INPUTS, OFF, leaf, parent
+from detc.compiler.spec.vocabulary import ARGUMENTS, EACH, INPUTS, OFF, leaf, parent
 from detc.grammar.source import Span
 
 
@@ -30,6 +30,8 @@ def _dropped(key: str, layer: Entries) -> bool:
         return _dropped("model.factory", layer)
     if INPUTS in (key, owner) or key == "model.picture":
         return _dropped("model.onnx", layer)
+    if owner == EACH:
+        return False
     if owner and _is_outvoted(owner, layer):
         return True
     if f"{owner}.{OFF}" in layer or (leaf(key) == OFF and owner in layer):

@@ -5,7 +5,7 @@ import re
 from detc.compiler.spec import vocabulary
 from detc.compiler.spec.binding import Binder
 from detc.compiler.spec.entries import Entries
-from detc.compiler.spec.vocabulary import OPEN_STEPS, parent
+from detc.compiler.spec.vocabulary import EACH, OPEN_STEPS, parent
 from detc.grammar import syntax
 from detc.grammar.diagnostics import Diagnostic
 from detc.grammar.parser import ParseError, parse_value
@@ -34,6 +34,8 @@ def bind_override(text: str, diagnostics: list[Diagnostic]) -> Entries:
     try:
         if key in OPEN_STEPS:
             binder.error("this names no argument", value, f"write `{key}.name=value`")
+        elif parent(key) == EACH and value.text[0] not in "\"'":  # a shell eats quotes
+            binder.open_value(key, syntax.String(value.text, value))
         elif parent(key) in OPEN_STEPS:
             binder.open_value(key, parse_value(value))
         elif vocabulary.is_section(key):

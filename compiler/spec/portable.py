@@ -27,7 +27,20 @@ def portable(settings: Settings, class_names: Sequence[str]) -> Settings:
     blocks = {"model": model, "export": export, "verify": Verify(), "family": Family()}
     if function := settings.head.function:
         blocks["head"] = settings.head.model_copy(update={"function": _name(function)})
+    if stages := settings.postprocess.each:
+        each = {name: _name(path) for name, path in stages.items()}
+        blocks["postprocess"] = settings.postprocess.model_copy(update={"each": each})
     return settings.model_copy(update=blocks)
+
+
+def portable_stage(settings: Settings) -> Settings:
+    """Its class names and its alphabet are stored beside it."""
+    files = {name: _name(getattr(settings.model, name)) for name in ("weights", "factory", "onnx")}
+    model = settings.model.model_copy(update=files | {"arguments": None, "classes": None})
+    read = settings.read
+    if read.text.alphabet:
+        read = read.model_copy(update={"text": read.text.model_copy(update={"alphabet": None})})
+    return Settings(model=model, preprocess=settings.preprocess, region=settings.region, read=read)
 
 
 def digest_of_arguments(settings: Settings) -> dict[str, str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from detc.compiler.common.errors import SpecError
 from detc.compiler.spec.spec import Spec
+from detc.compiler.spec.text import read_text
 from detc.grammar.diagnostics import respelt
 from detc.runtime.errors import DetcError, first_line
 
@@ -136,6 +137,8 @@ def files(spec: Spec) -> list[Path]:
     found = [Path(span.source.name) for span in spec.spans.values()]
     if isinstance(classes := spec.settings.model.classes, str):
         found.append(spec.path("model.classes", classes))
+    if isinstance(symbols := spec.settings.read.text.alphabet, str) and symbols.endswith(".txt"):
+        found.append(spec.path("read.text.alphabet", symbols))
     for name in ("transformers", "processor"):
         if saved := getattr(spec.settings.model, name):
             folder = spec.path(f"model.{name}", saved)
@@ -167,9 +170,22 @@ def class_count(spec: Spec) -> int | None:
     return None if names is None else len(names)
 
 
+def alphabet(spec: Spec) -> tuple[str, ...]:
+    """In a file, a line that holds only a space is that symbol."""
+    written = spec.settings.read.text.alphabet or ()
+    if not (isinstance(written, str) and written.endswith(".txt")):
+        return tuple(written)
+    try:
+        lines = read_text(spec.path("read.text.alphabet", written)).split("\n")
+    except DetcError as error:
+        raise spec.at("read.text.alphabet").error(str(error), "give one symbol a line") from None
+    return tuple(filter(None, (line.removesuffix("\r") for line in lines)))
+
+
 def labels(spec: Spec, names: list[str]) -> list[int] | None:
-    """The labels that `only` keeps."""
-    wanted, place = spec.settings.postprocess.only.classes, spec.at("postprocess.only.classes")
+    """The labels that `only` keeps, in a detector's `postprocess` or in a stage's `region`."""
+    block = "region" if spec.is_a_stage else "postprocess"
+    wanted, place = getattr(spec.settings, block).only.classes, spec.at(f"{block}.only.classes")
     if wanted is None:
         return None
     for item in wanted:

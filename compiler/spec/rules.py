@@ -108,7 +108,7 @@ def _format(spec: Spec) -> Problems:
 
 def _input(spec: Spec) -> Problems:
     sides = ("height", "width", "max_height", "max_width")
-    if not any(f"input.{name}" in spec.spans for name in sides):
+    if not (spec.is_a_stage or any(f"input.{name}" in spec.spans for name in sides)):
         hint = "give `input` a `height` and `width`, or a `max_height` and `max_width`"
         yield spec.at("input").problem("the spec does not say how large the pictures are", hint)
     for owner, *pair in _PAIRS:
@@ -136,6 +136,17 @@ def _arguments(spec: Spec) -> Problems:
         yield spec.at(vocabulary.ARGUMENTS).problem("`arguments` need a `factory`", "remove them")
 
 
+def _further_numbers(spec: Spec) -> Problems:
+    export = spec.settings.export
+    for name, is_on in (("values", spec.uses("head.values")), ("class_scores", export.class_scores)):
+        if is_on and export.outputs != "default":
+            message = f"`{export.outputs}` has no place for `{name}`"
+            yield spec.at("export.outputs").problem(message, "remove one of the two")
+    if export.class_scores and spec.uses("head.labels"):
+        message = "this network gives only the score of each row's own class"
+        yield spec.at("export.class_scores").problem(message, "remove this")
+
+
 def unfit_heads(spec: Spec, *, masks: bool, keypoints: bool) -> Problems:
     """Only the default outputs have a place for these, where the model has them."""
     steps, outputs = spec.settings.postprocess, spec.settings.export.outputs
@@ -160,7 +171,7 @@ def lacks(spec: Spec, step: str, model: str) -> Diagnostic:
 
 def _classes(spec: Spec) -> list[Diagnostic]:
     """These calls raise what they find."""
-    if names := resources.class_names(spec):
+    if not spec.is_a_stage and (names := resources.class_names(spec)):
         resources.labels(spec, names)
         resources.thresholds(spec, names)
     return []
@@ -235,6 +246,7 @@ RULES = (
     Constraint(_classes),
     Constraint(_channels, needs=("input.channels", "input.dtype")),
     Constraint(_crop),
+    Constraint(_further_numbers),
     Constraint(_calibration, needs=("export.calibration",), needs_every_name=True),
     Constraint(_forbid),
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 from detc.compiler.common.places import Places
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.schema.head import COLUMN_STEPS
-from detc.compiler.spec.vocabulary import OFF, leaf, parent
+from detc.compiler.spec.vocabulary import OFF, STAGE_BLOCKS, leaf, parent
 from detc.grammar.source import Span
 
 
@@ -24,6 +24,10 @@ class Spec:
     def uses(self, step: str) -> bool:
         """Whether the step was written, other than to turn it off."""
         return step in self.spans and f"{step}.{OFF}" not in self.spans
+
+    @property
+    def is_a_stage(self) -> bool:
+        return any(block in self.spans for block in STAGE_BLOCKS)
 
     @property
     def head_steps(self) -> list[str]:

@@ -13,10 +13,12 @@ from detc.compiler.spec.values import Between, Expect, Knows
 OFF = "off"
 ARGUMENTS = "model.arguments"
 INPUTS = "model.inputs"
-OPEN_STEPS = (ARGUMENTS, INPUTS)
+EACH = "postprocess.each"
+OPEN_STEPS = (ARGUMENTS, INPUTS, EACH)
 """Written as steps, but with names of the user's own."""
-UNNAMED = ("n", "score", "classes", "form", "output")
+UNNAMED = ("n", "score", "classes", "form", "output", "pixels")
 """The first arguments that people write without their names."""
+STAGE_BLOCKS = ("region", "read")
 
 
 def parent(key: str) -> str:

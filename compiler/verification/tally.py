@@ -21,6 +21,7 @@ from detc.compiler.verification.reporting.parts import Bound, Changes, Confident
 from detc.compiler.verification.sides import Compared, Sides
 from detc.compiler.verification.verdict import Check, Part, Result, Status
 from detc.runtime.model import contract
+from detc.runtime.model.carried import Tolerance
 from detc.runtime.model.metadata import Metadata
 from detc.runtime.system.progress import announce
 
@@ -28,16 +29,13 @@ _ONLY_TIES = (
     "only ties explain the detections, since their scores are equal or lie at a cut: "
     "are the weights trained?"
 )
-_OPTIONAL_PARTS: dict[Part, str] = {
-    "masks": contract.MASKS,
-    "keypoints": contract.KEYPOINTS,
-    "angles": contract.ROTATED_BOXES,
-}
+_PARTS: dict[Tolerance, Part] = {"mask": "masks", "keypoint": "keypoints", "box": "angles"}
 
 
 def parts_of(model: Metadata) -> frozenset[Part]:
-    given = (part for part, tensor in _OPTIONAL_PARTS.items() if model.gives(tensor))
-    return frozenset(["boxes", *given])
+    """Those of a detection that lie in the picture."""
+    of_the_head = (record.tolerance for record in model.carried if not record.stage)
+    return frozenset(["boxes", *(_PARTS[kind] for kind in of_the_head if kind in _PARTS)])
 
 
 @dataclass

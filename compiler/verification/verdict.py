@@ -14,7 +14,12 @@ from typing_extensions import Self
 from detc.compiler.verification.measures.failures import Failure
 
 Verdict = Literal["verified", "faithful", "inconclusive", "failed"]
-Part = Literal["boxes", "masks", "keypoints", "angles"]
+Part = str
+"""`boxes`, `masks`, `keypoints`, `angles`, `values`, or a stage."""
+
+
+def part_for(stage: str) -> Part:
+    return f"stage `{stage}`"
 
 
 class Check(Enum):
@@ -26,6 +31,8 @@ class Check(Enum):
     DETECTIONS = "detections"
     CHANGES = "changes"
     OUTPUTS = "outputs"
+    ROW_VALUES = "row_values"
+    STAGES = "stages"
     PICTURES = "pictures"
     AP_KEPT = "ap_kept"
     AP_REACHED = "ap_reached"
@@ -79,6 +86,8 @@ class Question:
     has_saved_predictions: bool = False
     has_your_code: bool = False
     has_controls: bool = False
+    has_row_values: bool = False
+    has_stages: bool = False
     trusts_the_description: bool = False
 
 
@@ -128,6 +137,8 @@ def _required(question: Question, results: Iterable[Result]) -> set[Check]:
         Check.SAVED_PREDICTIONS: question.has_saved_predictions,
         Check.YOUR_CODE: question.has_your_code,
         Check.BEHAVIOUR: not (has_outside_evidence or question.trusts_the_description),
+        Check.ROW_VALUES: question.has_row_values,
+        Check.STAGES: question.has_stages,
         Check.CONTROLS: question.has_controls,
     }
     return {check for check in Check if optional.get(check, True)}

@@ -12,11 +12,14 @@ from detc.compiler.verification.data.dataset import Dataset
 from detc.compiler.verification.data.loading import Loader
 from detc.compiler.verification.evaluation.evaluator import Evaluator
 from detc.compiler.verification.reporting.report import Report
+from detc.compiler.verification.row_values import RowValues, row_fields
+from detc.compiler.verification.stages.checking import StageTally, judge_stages
 from detc.compiler.verification.sides import Compared, Sides
 from detc.compiler.verification.tally import Tally, parts_of
 from detc.compiler.verification.variants import Variants
-from detc.compiler.verification.verdict import Check, Question, Result, Status, decide
+from detc.compiler.verification.verdict import Check, Question, Result, Status, decide, part_for
 from detc.runtime.jobs.finder import require_tileable
+from detc.runtime.model import contract
 from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import fit_for
 from detc.runtime.system.progress import announce
@@ -47,9 +50,13 @@ def _verified(
 ) -> Report:
     sides, pictures = Sides(wanted, model), Loader(dataset, model.metadata)
     tally, evaluator = Tally(sides), Evaluator(sides, dataset)
+    given = wanted.spec.settings.verify
+    stages = [StageTally(stage, model.metadata, given) for stage in wanted.stages]
+    row_values = RowValues(sides, dataset.pipeline)
 
     def watch(compared: Compared) -> None:
-        tally.add(compared)
+        for each in (tally, row_values, *stages):
+            each.add(compared)
         evaluator.add_input(compared)
 
     for answers in sides.run(pictures, dataset.fit, watch):
@@ -59,6 +66,9 @@ def _verified(
     results = [freshness, Result.of(Check.CLASS_NAMES, reasons=wanted.contradictions)]
     results += [*tally.results(), pictures.result()]
     divergence, findings = tally.look_for_the_cause() if _any_failed(results) else (None, [])
+    results += [judge_stages(stages)] if stages else []
+    results += row_values.results()
+    tally.exhibits.crops = [crop for stage in stages for crop in stage.exhibits]
     # A fresh compile says nothing of a stale file.
     evaluated, figures = evaluator.conclude(None if _any_failed([freshness]) else variants)
     results += evaluated
@@ -77,6 +87,7 @@ def _verified(
         is_described=wanted.is_described,
         is_narrowed_by_detc=wanted.program.export.precision != "fp32",
         divergence=divergence,
+        stages={stage.name: stage.totals for stage in stages},
         skipped=pictures.skipped,
         general_notes=[*wanted.notes, *model.notes, *findings, *evaluator.notes],
         exhibits=tally.exhibits,
@@ -88,9 +99,12 @@ def _any_failed(results: list[Result]) -> bool:
 
 
 def _question(sides: Sides, dataset: Dataset) -> Question:
-    given = sides.wanted.spec.settings.verify
+    given, model = sides.wanted.spec.settings.verify, sides.metadata
+    stages = [part_for(stage.name) for stage in model.stages]
     return Question(
-        parts=parts_of(sides.metadata),
+        parts=parts_of(model).union(stages, ["values"] * model.gives(contract.VALUES)),
+        has_stages=bool(stages),
+        has_row_values=bool(row_fields(model)),
         is_below_fp32=sides.metadata.precision != "fp32",
         has_labels=dataset.annotations is not None,
         has_an_ap_to_reach=given.min_ap is not None or dataset.baseline is not None,

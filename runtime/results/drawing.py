@@ -81,7 +81,7 @@ def _dots(pen: ImageDraw.ImageDraw, points: Pixels, radius: float, colour: Colou
 
 def _tinted(pixels: Pixels, found: Detections, colours: list[Colour]) -> Image.Image:
     """Each pixel takes the best mask over it, so that a crowd does not paint the picture out."""
-    canvas, free = _visible(pixels), np.ones(pixels.shape[:2], bool)
+    canvas, free = visible(pixels), np.ones(pixels.shape[:2], bool)
     for row in range(len(found)) if found.masks is not None else ():
         window, chances = found._mask_window(row)
         inside = (chances > 0.5) & free[window]
@@ -94,7 +94,7 @@ def _tinted(pixels: Pixels, found: Detections, colours: list[Colour]) -> Image.I
     return Image.fromarray(canvas)
 
 
-def _visible(pixels: Pixels) -> Pixels:
+def visible(pixels: Pixels) -> Pixels:
     """A uint8 RGB copy. A picture with other channels shows its first ones."""
     shown = pixels.take([0, 1, 2] if pixels.shape[2] > 2 else [0, 0, 0], axis=2)
     if shown.dtype == np.uint8:

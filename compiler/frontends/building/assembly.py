@@ -8,7 +8,7 @@ from typing import TypeVar
 from detc.compiler.common.opset import BF16_OPSET
 from detc.compiler.frontends.building.geometry import input_format, nominal, size_rule
 from detc.compiler.program import Export, Geometry, GraphInput, Program, Ref, Step, kinds
-from detc.compiler.program.described import ReadColumns, Select
+from detc.compiler.program.described import ClassScores, ReadColumns, Select
 from detc.compiler.program.limits import require_within_limits
 from detc.compiler.program.outputs import Outputs, Restore
 from detc.compiler.program.postprocess import (
@@ -76,7 +76,7 @@ class Assembly:
         given, model = self.spec.settings.preprocess.normalize, self.spec.settings.model
         step = Normalize(
             self.spec.at("preprocess.normalize"),
-            pictures,
+            pictures=pictures,
             mean=tuple(given.mean or [0.0] * self.frame.channels),
             std=tuple(given.std or [1.0] * self.frame.channels),
             color=model.color or "rgb",
@@ -188,6 +188,12 @@ class Assembly:
         )
         return self.add(step).result
 
+    def class_scores(
+        self, rows: ReadColumns, found: Ref[kinds.Detections], restored: Ref[kinds.Results]
+    ) -> None:
+        if self.spec.settings.export.class_scores:
+            self.add(ClassScores(self.spec.at("export.class_scores"), rows.result, found, restored))
+
     @property
     def mask_format(self) -> MaskFormat:
         given = self.spec.settings.postprocess.masks
@@ -196,10 +202,11 @@ class Assembly:
     def outputs(
         self, restored: Ref[kinds.Results], masks: Ref[kinds.OutputMasks] | None = None
     ) -> None:
-        results = (ref for step in self._steps for ref in step.results)
+        results = [ref for step in self._steps for ref in step.results]
+        carried = tuple(Ref(r.step, r.name, kinds.Carried) for r in results if r.kind is kinds.Carried)
         flags = tuple(Ref(r.step, r.name, kinds.Flags) for r in results if r.kind is kinds.Flags)
         layout = self.spec.settings.export.outputs
-        self.add(Outputs(self.spec.at("export.outputs"), restored, masks, flags, layout))
+        self.add(Outputs(self.spec.at("export.outputs"), restored, masks, flags, layout, carried))
 
     def program(self, class_names: Sequence[str]) -> Program:
         inputs, steps = tuple(self._inputs), tuple(self._steps)

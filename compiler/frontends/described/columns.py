@@ -66,6 +66,7 @@ class Outputs:
             "scores": 1 if self.spec.uses("head.labels") else scores,
             "labels": 1,
             "angle": 1,
+            "values": head.values.count or 0,
             "keypoints": (head.keypoints.count or 0) * head.keypoints.values,
             "masks": self.shapes[prototypes][1] if prototypes else 0,
         }
@@ -126,7 +127,7 @@ class Outputs:
             message = f"these give {wanted} {noun} on {height}x{width}, and there are {rows} rows"
             raise self._about_the_grid(message, _FOR_OTHER_ROWS)
         for part in columns.parts if self.grid.by_anchor else ():
-            if _cells(self.shapes[part.output], part.layout):
+            if _cells(self.shapes[part.output], part.layout) in [each.cells for each in levels]:
                 message = f"the shape of `{part.output}` already says how its rows run"
                 raise self.spec.at("head.grid.order").error(message, "remove this")
         for part, level in zip(columns.parts, levels, strict=False):

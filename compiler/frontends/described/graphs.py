@@ -130,9 +130,28 @@ def in_our_opset(name: str, proto: onnx.ModelProto, place: Place) -> ir.Graph:
     model: ir.Model = ir.from_proto(proto)
     for node in model.graph:
         node.domain = ""
-        if opset > OPSET:
+        if _is_in_blocks(node) and all(map(_is_constant, node.inputs)):
+            _widen_blocks(node)
+        elif opset > OPSET:
             _back_to_our_opset(node, opset, place)
     return model.graph
+
+
+def _is_in_blocks(node: ir.Node) -> bool:
+    return node.op_type == "DequantizeLinear" and bool(node.attributes.get_int("block_size", 0))
+
+
+def _widen_blocks(node: ir.Node) -> None:
+    """Weights with a scale for each block of them, which only later opsets have, become floats."""
+    tensors = map(ir.convenience.get_const_tensor, filter(None, node.inputs))
+    weights, *factors = (tensor.numpy().astype(np.float32) for tensor in tensors if tensor is not None)
+    axis, size = node.attributes.get_int("axis", 1), node.attributes.get_int("block_size", 1)
+    blocks = np.arange(weights.shape[axis]) // size
+    scale, *zero = (each.take(blocks, axis) for each in factors)
+    node.op_type = "Constant"
+    node.resize_inputs(0)
+    node.attributes.clear()
+    node.attributes.add(ir.AttrTensor("value", ir.tensor((weights - sum(zero)) * scale)))
 
 
 def _back_to_our_opset(node: ir.Node, opset: int, place: Place) -> None:

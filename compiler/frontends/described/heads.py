@@ -17,6 +17,7 @@ from detc.compiler.program.described import (
     PointFormula,
     ReadColumns,
     ReadKeypoints,
+    ReadValues,
     Scores,
     plain_boxes,
     whole_rows,
@@ -96,6 +97,9 @@ def add_steps(
             steps.geometry,
         )
         masks = steps.add(blend).result
+    if "values" in columns:
+        steps.add(ReadValues(at("head.values"), raw, found, restored, columns["values"]))
+    steps.class_scores(rows, found, restored)
     steps.outputs(restored, masks)
 
 

@@ -1,5 +1,6 @@
 """An ONNX file, and what it says of itself."""
 
+import copy
 import hashlib
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,13 @@ class OnnxFile:
             self.proto = starting_at(self.proto, picture, place)
         self.outputs = [value.name for value in self.proto.graph.output]
         self.tensors = [name for node in self.proto.graph.node for name in node.output if name]
+
+    def holding(self, proto: onnx.ModelProto) -> "OnnxFile":
+        """With another form of the same network."""
+        other = copy.copy(self)
+        other.proto = proto
+        vars(other).pop("graph", None)
+        return other
 
     @cached_property
     def graph(self) -> ir.Graph:

@@ -25,22 +25,28 @@ from detc.runtime.errors import first_line
 
 
 class OnnxSource:
-    def __init__(self, file: OnnxFile, spec: Spec, canvas: Size) -> None:
+    def __init__(
+        self, file: OnnxFile, spec: Spec, canvas: Size, tensors: Sequence[str] = ()
+    ) -> None:
+        """`tensors` are those to compute, in place of those that the `head` reads."""
         self.file, self._spec, self._canvas = file, spec, canvas
-        tensors = tensors_read(spec, file)
+        tensors = tensors or tensors_read(spec, file)
         self._model = graphs.cut(file.proto, tensors)
         graph, given = self._model.graph, spec.settings.input
         require_plain(file.name, graph, file.place)
         was_float16 = graphs.widen(self._model)
         further = spec.settings.model.inputs or {}
-        self._picture = picture = picture_input(
+        self.picture = picture = picture_input(
             file.name, graph, given.channels, file.place, further
         )
         self._further = FurtherInputs(spec, graph, picture)
         self._further.require_known(file.name, [v.name or "" for v in file.graph.inputs])
         if picture.channels not in (None, given.channels):
             message = f"{file.name} takes {picture.channels} channels"
-            raise spec.at("input.channels").error(message, f"set `channels = {picture.channels}`")
+            hint = f"set `channels = {picture.channels}`"
+            if spec.is_a_stage:
+                raise file.place.error(message, "a stage's crops have the channels of the frame")
+            raise spec.at("input.channels").error(message, hint)
         # A batch that is fixed at the spec's is filled with copies.
         self._batch = given.batch if picture.batch == given.batch else 1
         self.untouched = OnnxNetwork(file.proto, spec, tensors)
@@ -66,7 +72,7 @@ class OnnxSource:
         self._further.arrays(self._batch, self._canvas)  # a bad value has an error of its own
         outputs = self._outputs_for(blank)
         unbatched = {name for name, x in outputs.items() if x.shape[:1] != (self._batch,)}
-        if unbatched and (self._picture.batch or 1) > 1:
+        if unbatched and (self.picture.batch or 1) > 1:
             raise self._refusal(f"`{min(unbatched)}` does not start with the batch")
         if not self._is_as_declared:
             self._require_any_size(blank)
@@ -88,7 +94,7 @@ class OnnxSource:
 
     @property
     def _declared_size(self) -> Size:
-        height, width = self._picture.size
+        height, width = self.picture.size
         return height or self._canvas[0], width or self._canvas[1]
 
     @property
@@ -96,7 +102,7 @@ class OnnxSource:
         return self._declared_size == self._canvas
 
     def _refusal(self, reason: str) -> SpecError:
-        at, name, batch = self._spec.at, self.file.name, self._picture.batch
+        at, name, batch = self._spec.at, self.file.name, self.picture.batch
         if not self._is_as_declared:
             height, width = self._declared_size
             message = (
@@ -105,6 +111,8 @@ class OnnxSource:
             steps = (
                 f"`resize(fit = [{height}, {width}])` and `pad(height = {height}, width = {width})`"
             )
+            if self._spec.is_a_stage:
+                steps = f"`resize(height = {height}, width = {width})`"
             return at("preprocess.resize").error(message, f"in `preprocess`, write {steps}")
         if batch not in (None, self._batch):
             hint = f"set `batch = {batch}`, or export it with a batch of 1"
@@ -117,7 +125,7 @@ class OnnxSource:
         proto: onnx.ModelProto = ir.to_proto(self._model)
         shapes = {name: x.shape for name, x in self._further.arrays(batch, canvas).items()}
         channels = self._spec.settings.input.channels
-        shapes[self._picture.name] = self._picture.shape(batch, channels, canvas)
+        shapes[self.picture.name] = self.picture.shape(batch, channels, canvas)
         for value in proto.graph.input:
             dtype = value.type.tensor_type.elem_type
             value.type.CopyFrom(onnx.helper.make_tensor_type_proto(dtype, shapes[value.name]))
@@ -127,7 +135,7 @@ class OnnxSource:
         return self.file.weights_sha256
 
     def derived_from(self, outputs: Collection[str]) -> set[str]:
-        others = flow.made_from(self.file.graph, self._picture.name, but_by=outputs)
+        others = flow.made_from(self.file.graph, self.picture.name, but_by=outputs)
         return set(self.file.outputs) - {value.name for value in others}
 
     def traits(self, canvas: Size) -> dict[str, str]:
@@ -142,7 +150,7 @@ class OnnxSource:
         proto = ir.to_proto(graphs.cut(self._proto(batch, (height, width)), outputs))
         graph = graphs.in_our_opset(self.file.name, proto, self.file.place)
         constants = self._further.arrays(batch, (height, width))
-        adapt(graph, self._picture, constants, self._without_a_batch_axis)
+        adapt(graph, self.picture, constants, self._without_a_batch_axis)
         return graph
 
 

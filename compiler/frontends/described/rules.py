@@ -95,7 +95,7 @@ def _head(spec: Spec) -> Problems:
         message = f"the spec does not say where the network gives its {' and '.join(missing)}"
         hint = "write `head { boxes(format = cxcywh) scores() }`, or let `detc init` draft it"
         yield spec.at("head").problem(message, hint)
-    for step, argument in (("keypoints", "count"), ("masks", "prototypes")):
+    for step, argument in (("keypoints", "count"), ("masks", "prototypes"), ("values", "count")):
         if spec.uses(f"head.{step}") and f"head.{step}.{argument}" not in spec.spans:
             yield spec.at(f"head.{step}").problem(f"`{step}` needs `{argument}`", "add it")
     is_centred = head.boxes.center or head.boxes.size or head.boxes.format == "cxcywh"

@@ -30,10 +30,18 @@ class Preparation:
         self._runnable = Runnable(ir.to_proto(model))
 
     def on_plain_colour(self, colour: Sequence[float] | float, size: Size) -> Raw:
+        return self._on(torch.tensor(colour).expand(self._sides(size)))
+
+    def on_noise(self, size: Size) -> Raw:
+        return self._on(255 * torch.rand(self._sides(size), generator=torch.Generator()))
+
+    def _sides(self, size: Size) -> tuple[int, ...]:
         """The size counts only where the file leaves it free."""
         picture, (height, width) = self.picture, self.picture.size
-        sides = picture.batch or 1, height or size[0], width or size[1], picture.channels or 3
-        pixels = torch.tensor(colour).expand(sides)
+        return picture.batch or 1, height or size[0], width or size[1], picture.channels or 3
+
+    def _on(self, pixels: Tensor) -> Raw:
+        picture = self.picture
         pixels = pixels if picture.channels_last else pixels.movedim(3, 1)
         pixels = pixels if picture.has_a_batch_axis else pixels[0]
         return self._runnable({picture.name: torch.tensor(pixels.numpy().astype(self._dtype))})
@@ -81,13 +89,13 @@ def _tried(
         start = ir.val(name, ir.DataType.from_numpy(one.numpy().dtype), ir.Shape(sides))
         height, width = picture_input(f"`{name}`", _taking(start), 3, place).size
         size = height or _TWO_SIZES[0][0], width or _TWO_SIZES[0][1]
-        dark, bright = (before.on_plain_colour(level, size) for level in (0, 200))
+        dark, noisy = before.on_plain_colour(0, size), before.on_noise(size)
     except DetcError as error:
         message = f"the network cannot start at `{name}`: {first_line(error)}"
         raise place.error(message, "name the picture as the first layer gets it") from None
     is_free = not (height and width)
     for tensor in crossing:
-        if is_free or not dark[tensor].equal(bright[tensor]):
+        if is_free or not dark[tensor].equal(noisy[tensor]):
             message = f"the network also reads the picture through `{tensor}`"
             raise place.error(message, "name a tensor through which all of the picture passes")
     return start, [dark[tensor] for tensor in crossing]

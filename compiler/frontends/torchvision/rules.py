@@ -20,6 +20,7 @@ _NOT_ITS_OWN = (
         "preprocess.pad.fill",
     ),
     *("model.inputs", "model.picture", "postprocess.nms.merge", "postprocess.restore"),
+    "export.class_scores",
 )
 
 _STEPS_OF: dict[Architecture, set[str]] = {

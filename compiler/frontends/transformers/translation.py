@@ -83,7 +83,9 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         Grid(geometry.canvas if of_the_canvas else geometry.extent), centred=True, fractions=True
     )
     read = steps.add(ReadColumns(spec.at("head"), raw, whole_rows(_BOXES, 4), code, scores))
-    steps.outputs(steps.restored(steps.detections_among(read, only, every_class=kind.every_class)))
+    found = steps.detections_among(read, only, every_class=kind.every_class)
+    steps.class_scores(read, found, restored := steps.restored(found))
+    steps.outputs(restored)
     doubts = list(_doubts_about_padding(spec, loaded.processor, geometry))
 
     return Translation(

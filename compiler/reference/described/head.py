@@ -27,6 +27,7 @@ class Predicted:
     """[N,P,2 or 3]."""
     coefficients: Tensor | None = None
     prototypes: Tensor | None = None
+    values: Tensor | None = None
 
 
 Reader = Callable[[Raw], Predicted]
@@ -48,6 +49,7 @@ class StepReader:
             self._keypoints(columns["keypoints"]) if "keypoints" in columns else None,
             columns.get("masks"),
             self._prototypes(raw),
+            columns.get("values"),
         )
 
     def _prototypes(self, raw: Raw) -> Tensor | None:
@@ -66,6 +68,7 @@ class StepReader:
         prototypes = self._prototypes(raw)
         counts = dict.fromkeys(steps, 1) | {
             "boxes": 2 if "sides" in steps else 4 * (head.boxes.bins or 1),
+            "values": head.values.count or 0,
             "sides": head.sides.count,
             "keypoints": (head.keypoints.count or 0) * head.keypoints.values,
             "masks": 0 if prototypes is None else len(prototypes),

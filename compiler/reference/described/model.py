@@ -11,7 +11,7 @@ from detc.compiler.reference import Array, Placement, Rows, Rules, Trace
 from detc.compiler.reference.described.head import Predicted, Reader
 from detc.compiler.reference.described.masks import PrototypeMasks
 from detc.compiler.reference.described.network import Raw, Untouched
-from detc.compiler.reference.interface import DoesNotFit, PredictedKeypoints
+from detc.compiler.reference.interface import DoesNotFit, PredictedKeypoints, RowTable
 from detc.compiler.reference.steps import pictures
 from detc.compiler.reference.steps.placing import Layout, Size, canvas_of, placed
 from detc.compiler.reference.steps.selection import Chosen, ScoredRows
@@ -57,6 +57,11 @@ class DescribedReference:
             scored,
             masks=None if steps.masks.off else masks,
             keypoints=None if steps.keypoints.off else keypoints,
+            table=RowTable(
+                predicted.boxes.numpy(),
+                predicted.scores.numpy(),
+                None if predicted.values is None else predicted.values.numpy(),
+            ),
             inner_tops=self.network.inner_tops(
                 canvas, lambda raw: self._scored(raw, self.read(raw))
             ),

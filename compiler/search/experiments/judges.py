@@ -154,7 +154,7 @@ class Sameness:
         pairs = [(ours, theirs) for (ours,), theirs in zip(found, self.expected, strict=False)]
         count = sum(len(ours) + len(theirs) for ours, theirs in pairs) / 2
         same = sum(_total(self._closeness(*pair)) for pair in pairs)
-        return Measure(same / max(count, 1), is_convincing=same >= max(0.75, 0.1 * count))
+        return Measure(same / max(count, 1), same >= max(0.75, 0.1 * count), is_thin=same < _AMPLE)
 
     def _closeness(self, ours: Rows, theirs: Rows) -> Array:
         """Half is for the same object, and the rest for the last decimals."""
@@ -190,7 +190,8 @@ class AveragePrecision:
         precisions = hits.cumsum(0) / np.arange(1, len(hits) + 1)[:, None]
         good = float((precisions * hits).sum(0).mean())
         objects = sum(len(theirs) for _, theirs in pairs)
-        return Measure(good / max(objects, 1), is_convincing=good >= max(_FEWEST, 0.03 * objects))
+        is_convincing = good >= max(_FEWEST, 0.03 * objects)
+        return Measure(good / max(objects, 1), is_convincing, is_thin=good < _AMPLE)
 
     def _best_overlaps(self, ours: Rows, theirs: Rows) -> Array:
         """Each object goes to its most confident detection."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel, PositiveFloat, TypeAdapter, ValidationError
+from pydantic import BaseModel, PositiveFloat, TypeAdapter
 
 from detc.compiler.frontends.shared import processors
 from detc.compiler.search.file.optimum import Labels, Processor
@@ -19,6 +19,9 @@ from detc.compiler.spec.values import Fraction, Rows, Side
 from detc.runtime.system import files
 
 Parsed = TypeVar("Parsed")
+
+_BILINEAR, _INTER_LINEAR = 2, 1
+"""As Pillow and as OpenCV number it."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,16 @@ def _parsed(path: Path, form: type[Parsed]) -> Parsed | None:
         if path.suffix == ".json":
             return adapter.validate_json(data)
         return adapter.validate_python(yaml.safe_load(data))
-    except (ValidationError, yaml.YAMLError):
+    except (ValueError, yaml.YAMLError):
         return None
 
 
-def _of_feeding(feeding: Feeding, source: str) -> Statements:
+def _of_feeding(feeding: Feeding, source: str, *, is_bilinear: bool = True) -> Statements:
+    caveat = "" if is_bilinear else "It names another filter, which detc lacks."
     return Statements(
         Stated(feeding.colour, source),
         Stated(feeding.scaling, source),
-        Stated(feeding.fitting, source),
+        Stated(feeding.fitting, source, caveat),
     )
 
 
@@ -59,10 +63,12 @@ def _optimum(folder: Path, bare: Spec) -> Config | None:
     for place in (folder, folder.parent) if folder.name == "onnx" else (folder,):
         processor = _parsed(place / "preprocessor_config.json", Processor)
         if processor and (kind := processors.KINDS.get(processor.class_name)):
-            steps = processors.before_the_network(bare, processor.with_named_sides(), kind)
+            bilinear = processor.with_named_sides().model_copy(update={"resample": _BILINEAR})
+            steps = processors.before_the_network(bare, bilinear, kind)
             feeding = Feeding.of(Settings.model_validate(nest(steps)))
             source = "preprocessor_config.json"
-            statements = replace(_of_feeding(feeding, source), limit=said(kind.most_pairs, source))
+            statements = _of_feeding(feeding, source, is_bilinear=processor.resample == _BILINEAR)
+            statements = replace(statements, limit=said(kind.most_pairs, source))
             names = (_parsed(place / "config.json", Labels) or Labels()).id2label
             scores = "sigmoid" if kind.every_class else "softmax"
             return Config(statements, {"class_scores": scores, "names": repr(names)})
@@ -85,6 +91,8 @@ class _Transform(BaseModel):
     is_scale: bool = True
     norm_type: str | None = "mean_std"
     fill_value: Any = 114
+    pad_to_square: bool = False
+    interp: int = _INTER_LINEAR
 
 
 class _Task(BaseModel):
@@ -120,16 +128,17 @@ def _kept_in_shape(size: tuple[int, int], steps: list[_Transform]) -> Fitting:
     is_normalised = False
     for step in steps:
         is_normalised |= step.type == "Normalize"
-        if step.type == "Pad" and step.size:
+        if step.type == "Pad" and (step.size or step.pad_to_square):
+            width, height = step.size or (max(size), max(size))
             fill = None if is_normalised else _grey(step.pad_val)
-            return Fitting.letterbox(step.size[::-1], "corner", fill)
+            return Fitting.letterbox((height, width), "corner", fill)
     multiple = max((pad.size_divisor or 1 for pad in _of_type(steps, "Pad")), default=1)
     return Fitting("sides", (min(size), max(size)), multiple=multiple, round="nearest")
 
 
 class _PaddleNms(BaseModel):
     nms_threshold: Fraction | None = None
-    keep_top_k: Rows | None = None
+    keep_top_k: Rows | Literal[-1] = -1
 
 
 class _Paddle(BaseModel):
@@ -155,11 +164,12 @@ def _paddle(folder: Path) -> Config | None:
     for step in _of_type(config.Preprocess, "NormalizeImage"):
         step = step if step.norm_type == "mean_std" else _Transform(type="", is_scale=step.is_scale)
         scaling = _scaling(step.mean, step.std, white=1 if step.is_scale else 255)
+    is_bilinear = resize.interp == _INTER_LINEAR
     statements = replace(
-        _of_feeding(Feeding("rgb", scaling, fitting), source),
+        _of_feeding(Feeding("rgb", scaling, fitting), source, is_bilinear=is_bilinear),
         threshold=said(config.draw_threshold, source),
         iou=said(config.NMS.nms_threshold, source),
-        limit=said(config.NMS.keep_top_k, source),
+        limit=said(config.NMS.keep_top_k if config.NMS.keep_top_k > 0 else None, source),
     )
     return Config(statements, {"names": repr(config.label_list)})
 
@@ -172,7 +182,7 @@ def _grey(written: Any) -> int:
     """A number, one for each channel, or those under `img`."""
     written = written.get("img", 0) if isinstance(written, dict) else written
     level = written[0] if isinstance(written, list) and written else written
-    return min(max(round(level), 0), 255) if isinstance(level, int | float) else 0
+    return round(min(255, max(0, level))) if isinstance(level, int | float) else 0
 
 
 def _scaling(mean: tuple[float, ...], std: tuple[float, ...], white: int) -> Scaling:

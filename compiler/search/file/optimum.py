@@ -2,11 +2,17 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PositiveFloat
+from typing_extensions import TypedDict
 
 
 class Labels(BaseModel):
     id2label: dict[int, str] = {}
+
+
+class _Size(TypedDict):
+    height: int
+    width: int
 
 
 class Processor(BaseModel):
@@ -22,9 +28,9 @@ class Processor(BaseModel):
     rescale_factor: float = 1 / 255
     do_normalize: bool = True
     image_mean: list[float] | float = [0.485, 0.456, 0.406]
-    image_std: list[float] | float = [0.229, 0.224, 0.225]
+    image_std: list[PositiveFloat] | PositiveFloat = [0.229, 0.224, 0.225]
     do_pad: bool | None = False
-    pad_size: dict[str, int] | None = None
+    pad_size: _Size | None = None
 
     @property
     def class_name(self) -> str:

@@ -62,13 +62,16 @@ class _Surroundings:
         has_labels = has_a_best_class or any(map(_gives_labels, self._earlier))
         moves_apart = any(map(_gives_labels, self._leading_to([boxes], with_indices=False)))
         is_one_group = has_labels and self._count == 1
-        limits = [*self._kept(self._later), _count(_number(most))]
+        limit = said(next(filter(None, self._kept(self._later)), None), _SOURCE)
+        if not limit and (of_a_group := _count(_number(most))):
+            caveat = "" if is_one_group else "There it is the most for each class, and here for all."
+            limit = Stated(of_a_group, _SOURCE, caveat)
         return Statements(
             threshold=said(max(filter(None, cuts), default=None), _SOURCE),
             every_class=said(not has_a_best_class, _SOURCE),
             iou=said(_fraction(_number(iou)), _SOURCE),
             agnostic=said(is_one_group and not moves_apart, _SOURCE),
-            limit=said(next(filter(None, limits), None), _SOURCE),
+            limit=limit,
         )
 
     def multiplies_scores(self) -> bool:

@@ -132,8 +132,9 @@ def _has_queries(decoder: Decoder, probe: Probe) -> bool:
     reading = decoder.reading
     if isinstance(reading, FunctionReading) or reading.lattice:
         return False
-    rows = sight(reading, probe.arrays, probe.canvas)
-    return len(rows) <= _MOST_WITHOUT_NMS and "canvas" in decoder.coding.names
+    # Its boxes are shares of the canvas, or of the size that a further input tells it.
+    are_shares = "canvas" in decoder.coding.names or bool(reading.inputs)
+    return are_shares and len(sight(reading, probe.arrays, probe.canvas)) <= _MOST_WITHOUT_NMS
 
 
 def _without_a_family(decoder: Decoder) -> Choice:

@@ -68,6 +68,8 @@ class HeadNotes:
             return "Its constants are fitted to your boxes." if outcome.is_fitted else ""
         if outcome.is_fitted:
             return f"{MARK} its constants are fitted to your boxes, but do not give the very same."
+        if coding.needs_a_grid and outcome.measure.is_thin:
+            return f"{MARK} the pictures show too few objects to be sure how the boxes are coded."
         if coding.needs_a_grid:
             return _on_a_study(outcome.finding) if outcome.finding else _GUESSED_CODING
         others = _other_heads(self._tried)

@@ -47,7 +47,7 @@ class StepNotes:
         return {
             "postprocess.threshold": threshold or f"{MARK} the least score that you want.",
             "postprocess.nms": f"{groups if MARK in groups else iou}\n{drafts.BOUNDS}".strip(),
-            "postprocess.limit": limit,
+            "postprocess.limit": limit or "The most detections that you want in a picture.",
         }
 
     def _as_stated(self, field: str) -> str:
@@ -56,6 +56,8 @@ class StepNotes:
             return ""
         if self._winner.setting(field) != self._expectations.of(decoder).setting(field):
             return f"{MARK} the experiment has overruled {stated.source}."
+        if field != "limit" and stated.value != self._winner.setting(field):
+            return f"{MARK} {stated.source} states something else, which this file cannot take."
         if stated.caveat:
             return f"{MARK} from {stated.source}. {stated.caveat}"
         return f"From {stated.source}."

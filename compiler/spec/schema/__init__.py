@@ -9,6 +9,7 @@ from detc.compiler.spec.schema.model import Architecture, Model
 from detc.compiler.spec.schema.postprocess import Postprocess, Proposals
 from detc.compiler.spec.schema.preprocess import Crop, Input, Preprocess, Resize
 from detc.compiler.spec.schema.sections import BY_CONTRACT, FOR_INIT, Removable, Section, Step, part
+from detc.compiler.spec.schema.stage import Read, Region
 
 __all__ = [
     "Architecture",
@@ -43,6 +44,10 @@ class Settings(Section):
     )
     proposals: Proposals = part(Proposals, "How an R-CNN chooses the boxes for its second stage.")
     postprocess: Postprocess = part(Postprocess, "From the network's scores to the detections.")
+    region: Region = part(
+        Region, "For [a stage](stages.md): which detections it runs on, and what it cuts out."
+    )
+    read: Read = part(Read, "For a stage: what its network's outputs mean.")
     export: Export = part(Export, "Where the compiled model must run, and in what form.")
     verify: Verify = part(
         Verify, "What `detc verify` runs on, and [what it allows](verification.md#tolerances)."

@@ -10,6 +10,7 @@ from detc.compiler.spec.values import (
     AnyCase,
     Between,
     Expect,
+    Flag,
     Folder,
     Fraction,
     Name,
@@ -58,6 +59,11 @@ class Export(Block):
     outputs: Annotated[
         Annotated[Literal["default", "packed", "deepstream"], AnyCase], BY_CONTRACT
     ] = setting("[The form of the outputs](outputs.md#other-forms).", "default")
+    class_scores: Annotated[Flag, BY_CONTRACT] = setting(
+        "Gives each detection [its score for every class](outputs.md#further-numbers). Not for "
+        "torchvision's detectors.",
+        False,
+    )
     adjustable: Annotated[_Adjustable, BY_CONTRACT] = setting(
         "These become [inputs of the model](cameras.md#controls-at-run-time).", []
     )
@@ -88,6 +94,9 @@ class Verify(Block):
     mask_tolerance: Positive | None = setting("How far a mask may be off.", unset=_BY_PRECISION)
     keypoint_tolerance: Positive | None = setting(
         "How far a keypoint may be off, in the frame's pixels.", unset=_BY_PRECISION
+    )
+    vector_tolerance: Positive | None = setting(
+        "How far a stage's vector may be off, as a share of its length.", unset=_BY_PRECISION
     )
     mismatch_tolerance: Fraction | None = setting(
         "The share of detections that may differ without an explanation.", unset=_BY_PRECISION

@@ -18,7 +18,7 @@ from detc.compiler.spec.values import (
     Side,
 )
 
-COLUMN_STEPS = ("boxes", "sides", "objectness", "scores", "labels", "angle", "keypoints", "masks")
+COLUMN_STEPS = ("boxes", "sides", "objectness", "scores", "labels", "angle", "keypoints", "masks", "values")
 PLACE = ("cell", "stride", "anchor", "offset", "canvas")
 """What every formula of a position knows."""
 
@@ -136,6 +136,10 @@ class Keypoints(Columns):
     function: _Sigmoid = setting("What turns the third number into a score.", "none")
 
 
+class Values(Columns):
+    count: _Count | None = setting("How many. It is required.")
+
+
 class Masks(Columns):
     prototypes: Annotated[Output | None, BY_TRAIT] = setting(
         "The [B,P,H,W] planes that the columns [blend](describing.md#masks)."
@@ -179,4 +183,7 @@ class Head(Block):
     )
     keypoints: Keypoints = part(Keypoints, "Takes `count` times `values` columns.")
     masks: Masks = part(Masks, "Takes a column for each prototype.")
+    values: Values = part(
+        Values, "Takes `count` columns, which [each detection keeps](outputs.md#further-numbers)."
+    )
     score: _OfScores | None = setting("A row's score for a class.", unset="`objectness * class`")

@@ -16,6 +16,7 @@ from detc.compiler.spec.schema.sections import (
 )
 from detc.compiler.spec.values import (
     AnyCase,
+    Arguments,
     Candidates,
     Expect,
     Flag,
@@ -29,7 +30,7 @@ _Thresholds = Annotated[
     Fraction | Annotated[list[Fraction], MinLen(1)],
     Expect("a number from 0 to 1, or a list with one for each class"),
 ]
-_Labels = Annotated[
+Labels = Annotated[
     list[Annotated[int, Ge(0)] | Name], MinLen(1), Expect("a list of labels or names")
 ]
 _SELECTING = (("top", "nms"), ("top", "limit"), ("nms", "limit"))
@@ -74,7 +75,7 @@ class Proposals(Block):
 
 
 class Only(Removable):
-    classes: _Labels | None = setting("Those to keep. Labels keep their numbers.")
+    classes: Labels | None = setting("Those to keep. Labels keep their numbers.")
 
 
 class Nms(Removable):
@@ -140,6 +141,10 @@ class Postprocess(Block):
     )
     keypoints: Annotated[Keypoints, BY_CONTRACT] = part(
         Keypoints, "Only `keypoints(off)`, which leaves that head out."
+    )
+    each: Annotated[Arguments | None, BY_CONTRACT] = setting(
+        '[Second networks](stages.md) for each detection, as in `each(reid = "osnet.det")`. '
+        "`off` in place of a path removes one that comes from `extend`."
     )
 
     def ordered(self) -> Pairs:

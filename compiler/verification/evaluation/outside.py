@@ -31,6 +31,7 @@ class Given:
     """For each row, booleans over the picture."""
     keypoints: list[Array | None]
     """For each row, [P,2]."""
+    values: Array | None = None
 
 
 class OutsideResults:

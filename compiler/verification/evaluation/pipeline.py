@@ -45,7 +45,7 @@ class OwnPipeline:
 
 
 def predicted(pipeline: Pipeline, pixels: Pixels) -> Given:
-    """It returns three arrays, or a dict that may also have `masks` and `keypoints`."""
+    """It returns three arrays, or a dict that may also have `masks`, `keypoints` and `values`."""
     whole = pixels if pixels.dtype == np.uint8 else np.rint(pixels * 255).clip(0, 255)
     returned, name = pipeline.predict(np.array(whole, np.uint8)), pipeline.name
     named = returned if isinstance(returned, Mapping) else {}
@@ -55,12 +55,13 @@ def predicted(pipeline: Pipeline, pixels: Pixels) -> Given:
         rows,
         [None if mask is None else mask > 0.5 for mask in masks],
         [None if points is None else points[:, :2] for points in keypoints],
+        _values(name, named, len(rows)),
     )
 
 
 def _rows(name: str, returned: Any) -> Rows:
     try:
-        boxes, scores, labels = map(_as_array, returned)
+        boxes, scores, labels = map(as_array, returned)
     except (TypeError, ValueError) as error:
         raise DetcError(f"`{name}` gave no three arrays ({first_line(error)}): {_FORM}") from None
     boxes = boxes if boxes.size else np.zeros((0, 4))
@@ -73,11 +74,20 @@ def _rows(name: str, returned: Any) -> Rows:
     return Rows(boxes_of(boxes), scores, labels.astype(int))
 
 
+def _values(name: str, returned: Mapping[str, Any], count: int) -> Array | None:
+    if returned.get("values") is None or not count:
+        return None
+    try:
+        return as_array(returned["values"]).reshape(count, -1)
+    except (TypeError, ValueError):
+        raise DetcError(f"`{name}` gave no `values` for each of its {count} boxes") from None
+
+
 def _for_each(name: str, returned: Mapping[str, Any], key: str, count: int) -> list[Array | None]:
     if returned.get(key) is None or not count:
         return [None] * count
     try:
-        array = _as_array(returned[key])
+        array = as_array(returned[key])
         return list(
             array.reshape(count, array.shape[-2], array.shape[-1])
         )  # torchvision's masks are [N,1,H,W]
@@ -86,7 +96,7 @@ def _for_each(name: str, returned: Mapping[str, Any], key: str, count: int) -> l
         raise DetcError(f"`{name}` gave no `{key}` for each of its {count} boxes: {form}") from None
 
 
-def _as_array(values: Any) -> Array:
+def as_array(values: Any) -> Array:
     """A torch tensor may be on a GPU, or carry a gradient."""
     plain = values.detach().cpu().double() if hasattr(values, "detach") else values
     return np.asarray(plain, np.float64)

@@ -61,6 +61,8 @@ _DEFAULTS = {
     "bf16": Tolerances(Distances(box=8.0, score=0.08, mask=0.05, keypoint=8.0), 0.15, 0.5),
     "int8": Tolerances(Distances(box=16.0, score=0.15, mask=0.1, keypoint=16.0), 0.25, 1.0),
 }
+# A vector's, as a share of its length, and a keypoint's, as a share of its box.
+_FOR_A_STAGE = {"fp32": (1e-4, 0), "fp16": (0.02, 0.01), "bf16": (0.1, 0.03), "int8": (0.25, 0.05)}
 
 
 def tolerances_of(
@@ -89,6 +91,16 @@ def tolerances_of(
         drift=max(usual.drift, given.mismatch_tolerance or 0),
         forgiven=Distances(box=given.box_tolerance or 0, score=given.score_tolerance or 0),
     )
+
+
+def stage_tolerances(given: Verify, precision: str, side: float) -> dict[str, float]:
+    """`side` is the longer one of the detection's box, with which a keypoint's error grows."""
+    vector, share = _FOR_A_STAGE[precision]
+    return {
+        "vector": given.vector_tolerance or vector,
+        "score": given.score_tolerance or _DEFAULTS[precision].distances.score,
+        "keypoint": given.keypoint_tolerance or max(PIXELS, share * side),
+    }
 
 
 def round_up(value: float) -> float:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # the commands import a report, and have no time for NumPy
     from detc.runtime.pictures.loading import Pixels
     from detc.runtime.results.detections import Detections
 
-PICTURES = 4
+PICTURES, CROPS = 4, 6
 # Differences are counted by half decades, from here up.
 SMALLEST, LARGEST = 1e-8, 1e3
 
@@ -28,9 +28,20 @@ class Exhibit:
     problems: list[str]
 
 
+@dataclass(frozen=True)
+class CropExhibit:
+    name: str
+    badness: float
+    """Its largest difference, as a share of the tolerance."""
+    pixels: Pixels
+    """As the reference cut it."""
+    differences: str
+
+
 @dataclass
 class Exhibits:
     worst: list[Exhibit] = field(default_factory=list)
+    crops: list[CropExhibit] = field(default_factory=list)
     histograms: dict[str, Counter[int]] = field(default_factory=dict)
 
     def offer(self, exhibit: Exhibit) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from detc.compiler.verification.measures.failures import MOST_PICTURES, Failure
 from detc.compiler.verification.measures.tolerances import Distances
 from detc.compiler.verification.reporting.exhibits import Exhibits
-from detc.compiler.verification.reporting.parts import Divergence, Figures, Totals
+from detc.compiler.verification.reporting.parts import Divergence, Figures, StageTotals, Totals
 from detc.compiler.verification.verdict import Decision, Status, Verdict
 
 
@@ -23,6 +23,7 @@ class Gathered(Totals, Figures):
     is_described: bool
     is_narrowed_by_detc: bool
     divergence: Divergence | None
+    stages: dict[str, StageTotals]
     skipped: list[str]
     general_notes: list[str]
     """Those that belong to no check."""
@@ -65,5 +66,5 @@ class Gathered(Totals, Figures):
 
     @property
     def parts_not_checked(self) -> list[str]:
-        """Of its masks, keypoints and angles, where its boxes are confirmed."""
-        return sorted(self.decision.unconfirmed) if self.description_checked else []
+        """Of all else that its detections carry, where their boxes are confirmed."""
+        return [] if "boxes" in self.decision.unconfirmed else sorted(self.decision.unconfirmed)

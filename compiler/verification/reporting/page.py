@@ -8,12 +8,13 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+from PIL import Image
 
 from detc.compiler.verification.measures.tolerances import Distances, unit
 from detc.compiler.verification.reporting.exhibits import Exhibits, position
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results.detections import Detections
-from detc.runtime.results.drawing import draw
+from detc.runtime.results.drawing import draw, visible
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 400, 110
 _LONGEST_SIDE = 900
@@ -34,6 +35,8 @@ def render(exhibits: Exhibits, worst: Distances, tolerances: Distances, **text: 
         plots=plots,
         exhibits=exhibits.worst,
         drawn=_drawn,
+        crops=exhibits.crops,
+        shown=_shown,
     )
     # A file's name may hold bytes that are no text.
     return page.encode("utf-8", "backslashreplace").decode()
@@ -66,7 +69,15 @@ def _plot(name: str, counts: Counter[int], worst: float, tolerance: float) -> di
 
 
 def _drawn(pixels: Pixels, found: Detections) -> str:
-    image, encoded = draw(pixels, found), io.BytesIO()
+    return _as_an_address(draw(pixels, found))
+
+
+def _shown(pixels: Pixels) -> str:
+    return _as_an_address(Image.fromarray(visible(pixels)))
+
+
+def _as_an_address(image: Image.Image) -> str:
+    encoded = io.BytesIO()
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     image.save(encoded, "JPEG", quality=88)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

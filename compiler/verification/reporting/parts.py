@@ -103,6 +103,19 @@ class Behaviour:
     """They kept their place in the frame."""
 
 
+@dataclass
+class StageTotals:
+    """A stage against its reference, on the compiled model's own boxes."""
+
+    crops: int = 0
+    matched: int = 0
+    by_rounding: int = 0
+    """Those that match a crop whose pixels or corners have rounded the other way."""
+    other_choices: int = 0
+    """Those with another label or text. In fp32, only a tie allows that."""
+    worst: dict[str, float] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Totals:
     """The compiled model against the reference, over all the pictures."""

@@ -51,6 +51,7 @@ class Report(Gathered):
             "changes": _record(self.changes),
             "limits_hit": self.limits_hit,
             "bounds": _records(self.bounds),
+            "stages": _records(self.stages),
             "failures": list(map(asdict, self.failures)),
             "divergence": _record(self.divergence),
             "ap": _records(self.ap),

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from detc.compiler.common.words import count, possessive
 from detc.compiler.verification.measures.tolerances import Distances, unit
 from detc.compiler.verification.reporting.gathered import Gathered
-from detc.compiler.verification.reporting.parts import Fitting, Precision
+from detc.compiler.verification.reporting.parts import Fitting, Precision, StageTotals
+from detc.compiler.verification.verdict import part_for
 from detc.runtime.errors import on_one_line
 
 _SHOWN = 5
@@ -24,7 +25,7 @@ def headline(report: Gathered) -> str:
     if report.verdict == "inconclusive" and not report.detections:
         return f"there were no detections to compare {_where(report)}"
     if report.verdict == "faithful":
-        whose = "" if not report.description_checked else f" of its {_unchecked(report)}"
+        whose = f" of its {_unchecked(report)}" if report.parts_not_checked else ""
         return f"{_matches(report)}, but nothing outside the spec confirms the description{whose}"
     return _leading_cause(report) or _matches(report)
 
@@ -34,7 +35,9 @@ def _unchecked(report: Gathered) -> str:
 
 
 def _how_to_confirm(report: Gathered) -> str:
-    if report.description_checked:
+    if any(part_for(stage) in report.parts_not_checked for stage in report.stages):
+        return "for `verified`, give each stage's spec a `verify { reference }` of your own"
+    if report.parts_not_checked:
         return f"for `verified`, have `--reference` return the {_unchecked(report)} too"
     return "for `verified`, add `--reference`, `--predictions`, or `--annotations` with a `min_ap`"
 
@@ -93,12 +96,23 @@ def _figures(report: Gathered) -> Iterator[str]:
             among = "" if worst == getattr(report.worst, name) else " among the matches"
             figure = f"{_digits(worst)}{unit(name)} (tolerance {allowed:g})"
             yield f"largest {name} difference{among}: {figure}"
+    yield from (_stage(name, totals) for name, totals in report.stages.items())
     yield from _average_precisions(report)
     if len(report.ap_by_class) > 1:
         yield _by_class(report.ap_by_class)
     if report.detections:
         for key, bound in report.bounds.items():
             yield f"{key}: needed {bound.used} of {bound.allowed} (suggested: {bound.suggested})"
+
+
+def _stage(name: str, totals: StageTotals) -> str:
+    text = f"stage `{name}`: {totals.matched:,} of {count(totals.crops, 'crop')} match"
+    if totals.by_rounding:
+        text += f", {totals.by_rounding:,} of them once the crop's rounding is allowed for"
+    if totals.other_choices:
+        text += f", and {totals.other_choices:,} get another label or text"
+    worst = (f"{kind} {_digits(off)}{unit(kind)}" for kind, off in totals.worst.items())
+    return f"{text}; largest differences: {', '.join(worst)}" if totals.worst else text
 
 
 def _average_precisions(report: Gathered) -> Iterator[str]:

@@ -127,6 +127,7 @@ def test_paddles_config_beside_the_file():
     assert (settings.model.color, settings.model.classes) == ("rgb", list("abcdefghij"))
     assert settings.preprocess.normalize.mean == [0.1, 0.2, 0.3]
     assert (steps.threshold.score, steps.nms.iou, steps.limit.n) == (0.45, 0.65, 70)
+    assert "CHECK: from infer_cfg.yml. It names another filter" in comment_above("resize(")
 
 
 @pytest.mark.parametrize("text", ["[1, 2]", "{", '{"pipeline": {"tasks": []}}'])
@@ -186,6 +187,22 @@ def test_a_file_that_resizes_in_a_loop_starts_after_it():
     lines = Path("net.det").read_text().splitlines()
     Path("net.det").write_text("\n".join(line for line in lines if "picture =" not in line))
     with pytest.raises(SpecError, match='start the network after it, with `picture = "canvas"`'):
+        _ = Job("net.det").translation
+
+
+def test_a_network_cannot_start_where_part_of_the_picture_goes_around():
+    text = """<ir_version: 8, opset_import: ["": 17]> g (float[1,3,8,8] x) => (float y) {
+        p = Identity(x)
+        high = ReduceMax(x)
+        low = ReduceMin(x)
+        contrast = Sub(high, low)
+        y = Add(p, contrast)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), "net.onnx")
+    spec = """model { onnx = "net.onnx" picture = "p" classes = 4 } input { height = 8 width = 8 }
+    head { boxes() scores() } postprocess { threshold(0.5) nms(off) limit(5) }"""
+    Path("net.det").write_text(spec)
+    with pytest.raises(SpecError, match="also reads the picture through `contrast`"):
         _ = Job("net.det").translation
 
 

@@ -1,0 +1,1 @@
+"""What `verify` holds a stage to: plain OpenCV calls around the untouched network."""
