@@ -10,6 +10,8 @@ import typer
 from detc.compiler.cli import compiling, running, terminal
 from detc.runtime.system.files import write_atomically
 
+_FILES = ("*.det", "demo/model.py", "demo/metal.*", "demo/weights.*", "demo/pictures/*.jpg")
+
 
 def demo(
     folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("detc-demo"),
@@ -22,12 +24,15 @@ def demo(
     compiling.compile(spec, model, then_verify=True)
     _show("run", model, pictures, "--draw", drawn)
     running.run(model, [str(pictures)], drawn, force=True)
+    # It is only named, since verifying a stage needs the extra `opencv`.
+    words = "compile", folder / "metals.det", "-o", folder / "metals.onnx", "--verify"
+    terminal.say(f"for a second network on each part, run:\n  detc {shlex.join(map(str, words))}")
 
 
 def _copy(folder: Path) -> None:
     """A file that is there already may have been edited, so it stays."""
     specs = Path(str(package_files("detc.specs")))
-    for pattern in ("demo.det", "demo/model.py", "demo/*.safetensors", "demo/pictures/*.jpg"):
+    for pattern in _FILES:
         for source in specs.glob(pattern):
             target = folder / source.relative_to(specs)
             if not target.exists():

@@ -122,7 +122,12 @@ def csv_file(
     def save(outcome: Outcome) -> None:
         place = (_as_text(shown[outcome.path].as_posix()), outcome.frame, outcome.seconds)
         rows = [
-            (*place, *_csv_cells(row), *(_cell(row, *at) for at in further.values()), outcome.limits_hit)
+            (
+                *place,
+                *_csv_cells(row),
+                *(_cell(row, *at) for at in further.values()),
+                outcome.limits_hit,
+            )
             for row in outcome.detections
         ]
         write(_csv_lines(rows))

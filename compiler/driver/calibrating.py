@@ -31,6 +31,8 @@ Lower = Callable[[Program], ir.Model]
 # With no Loop, every layer's tensors are in the main graph, where they can be made outputs.
 _FOR_CALIBRATION = Export("onnxruntime", opset=OPSET, forbid=("Loop",))
 _MOST_CROPS = 512
+_CROPS_AS_A_PICTURE = 16
+"""A range is the mean of the pictures' extremes, and a single crop's would be far too narrow."""
 
 
 def goal_of(export: Export) -> Goal:
@@ -55,7 +57,8 @@ def observe(program: Program, lower: Lower) -> dict[str, list[Observed]]:
         found = observed(*_fed(plain.with_only_the_stage(None), program, lower))
         for stage in program.stages:
             crops = _crops(stage, *_fed(plain.with_only_the_stage(stage), program, lower), goal)
-            found |= observed(lower_a_stage_alone(plain, stage), crops)
+            (by_crop,) = observed(lower_a_stage_alone(plain, stage), crops).values()
+            found[stage.place.key] = [each.in_groups(_CROPS_AS_A_PICTURE) for each in by_crop]
     except NotFinite:
         message = "NaN or infinity arose on these pictures"
         raise program.at("export.calibration").error(message, "check them in fp32") from None

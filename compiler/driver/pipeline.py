@@ -1,6 +1,5 @@
 """From a program to a model that its target takes."""
 
-import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,7 +7,6 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from detc.compiler.common.errors import SpecError, TargetError
-from detc.compiler.common.opset import OPSET
 from detc.compiler.common.quiet import quiet
 from detc.compiler.driver.calibrating import goal_of, observe
 from detc.compiler.driver.compiled import Compiled
@@ -18,16 +16,10 @@ from detc.compiler.frontends.interface import Translation
 from detc.compiler.graph.errors import BadNode, BuildError, NotInOpset, PastLimit
 from detc.compiler.lowering.lower import lower
 from detc.compiler.passes import sparing
-from detc.compiler.passes.calibration import NotFinite, calibrate
 from detc.compiler.passes.definition import Goal
 from detc.compiler.passes.manager import legalize
-from detc.compiler.passes.observed import Observed
-from detc.compiler.program import Export, Program
-from detc.compiler.targets.catalog import release
+from detc.compiler.program import Program
 from detc.grammar.diagnostics import closest
-from detc.runtime.errors import DetcError
-from detc.runtime.pictures.inputs import Fitted, fit_picture, pack
-from detc.runtime.pictures.loading import load_picture
 from detc.runtime.system.progress import announce
 
 

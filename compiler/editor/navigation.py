@@ -11,7 +11,14 @@ from detc.compiler.spec.spec import locate
 from detc.grammar.source import Source, Span
 from detc.runtime.system import files
 
-_NAME_A_FILE = (EXTEND, "model.weights", "model.onnx", "model.classes", "verify.annotations", "read.text.alphabet")
+_NAME_A_FILE = (
+    EXTEND,
+    "model.weights",
+    "model.onnx",
+    "model.classes",
+    "verify.annotations",
+    "read.text.alphabet",
+)
 _NAME_A_FUNCTION = ("model.factory", "head.function", "verify.reference")
 _EXTENDING = "**extend**\n\nStarts from another spec, whose values this file may replace."
 

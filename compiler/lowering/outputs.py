@@ -99,7 +99,12 @@ def _in_format(op: Ops, masks: Value, wanted: MaskFormat) -> data.Masks:
 
 
 def tensors(
-    op: Ops, step: Outputs, restored: Results, masks: data.Masks | None, flags: tuple[Flags, ...], carried: tuple[Named, ...]
+    op: Ops,
+    step: Outputs,
+    restored: Results,
+    masks: data.Masks | None,
+    flags: tuple[Flags, ...],
+    carried: tuple[Named, ...],
 ) -> Named:
     alive = restored.alive
     outputs = _rows(op, step.layout, restored)

@@ -1,4 +1,4 @@
-"""Cuts N crops out of [B,H,W,C] frames, as OpenCV would. They come as [N,C,h,w], in whole levels."""
+"""Cuts N crops out of frames, as OpenCV would. They come as [N,C,h,w], in whole levels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +51,9 @@ class Frames:
         return picked.reshape(count, -1, *rest)
 
 
-def warped(op: Ops, frames: Frames, windows: Windows, size: Sequence[int], *, repeats: bool) -> Value:
+def warped(
+    op: Ops, frames: Frames, windows: Windows, size: Sequence[int], *, repeats: bool
+) -> Value:
     """Bilinearly. Beyond its picture, a crop is black or `repeats` the edge."""
     u, v = np.arange(size[1]), np.arange(size[0])[:, None]
 
@@ -83,13 +85,16 @@ def sliced(op: Ops, frames: Frames, windows: Windows, size: Sequence[int]) -> Va
         start, old, length = (x[:, axis, None] for x in (windows.origin, sides, windows.frame))
         line = any_size.Axis(op.Max(old, 1), op.constant([[new]], FLOAT), most, new, most / new)
         line.require_exact(op)
-        lines, weights = (op.Concat(*x, axis=1) for x in zip(*any_size.two_taps_of(op, line)))
+        taps = zip(*any_size.two_taps_of(op, line), strict=True)
+        lines, weights = (op.Concat(*both, axis=1) for both in taps)
         return op.Min(lines + start, length - 1), weights * op.Min(old, 1)
 
     columns, across = neighbours(0, size[1], frames.width)
     rows, down = neighbours(1, size[0], frames.height)
     count = rows.shape[0]
-    picked = frames.at(op, windows.picture, rows[:, None, :, None], columns.reshape(count, 2, 1, -1))
+    picked = frames.at(
+        op, windows.picture, rows[:, None, :, None], columns.reshape(count, 2, 1, -1)
+    )
     wide = op.Floor(_sum_of_two(picked * (across / 16).reshape(count, 1, 2, 1, -1), 2))
     products = two_taps.times_a_weight(op, wide, down[:, None, :, None])
     return two_taps.quartered(op, products[:, :, : size[0]] + products[:, :, size[0] :])

@@ -1,4 +1,4 @@
-"""From N detections to the part of the frame that each one's crop shows. Pairs are [N,2], x first."""
+"""From N detections to what each one's crop shows of the frame. Pairs are [N,2], x first."""
 
 import math
 from collections.abc import Sequence
@@ -91,6 +91,8 @@ def aligning(op: Ops, points: Value, template: np.ndarray) -> tuple[Value, Value
         (own * other).reshape(own.shape[0], -1).sum(1)
         for other in (goal, goal[:, ::-1] * [1, -1], own)
     )
-    across = op.Concat(dot, 0 - cross, axis=1) * (squares / op.Max(dot * dot + cross * cross, _TINY))
+    across = op.Concat(dot, 0 - cross, axis=1) * (
+        squares / op.Max(dot * dot + cross * cross, _TINY)
+    )
     down = quarter_turned(op, across)
     return centre[:, 0] - across * float(middle[0]) - down * float(middle[1]), across, down

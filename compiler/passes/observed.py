@@ -28,6 +28,12 @@ class Observed:
         """[C]: each channel's largest magnitude."""
         return np.asarray(np.maximum(self.highs, -self.lows).max(axis=0))
 
+    def in_groups(self, size: int) -> "Observed":
+        """As if each group of its pictures had been one."""
+        starts = np.arange(0, len(self.lows), size)
+        lows, highs = np.minimum.reduceat(self.lows, starts), np.maximum.reduceat(self.highs, starts)
+        return Observed(lows, highs, self.means, self.covariance)
+
     def scaled(self, gains: Floats) -> "Observed":
         covariance = None if self.covariance is None else self.covariance * gains * gains[:, None]
         return Observed(self.lows * gains, self.highs * gains, self.means * gains, covariance)

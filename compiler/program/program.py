@@ -139,7 +139,9 @@ class Program:
 
     def with_a_stage(self, stage: RunStage) -> Self:
         last = self.the(Outputs)
-        last = replace(last, flags=(*last.flags, stage.flags), carried=(*last.carried, stage.result))
+        last = replace(
+            last, flags=(*last.flags, stage.flags), carried=(*last.carried, stage.result)
+        )
         return replace(self, steps=(*self.steps[:-1], stage, last))
 
     def with_only_the_stage(self, kept: RunStage | None) -> Self:

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from detc.compiler.reference import Placement, Rows, Trace
-from detc.compiler.reference.rules import rules_of
 from detc.compiler.reference.interface import RowTable
+from detc.compiler.reference.rules import rules_of
 from detc.compiler.reference.steps import pictures
 from detc.compiler.reference.steps.placing import Layout, placed
 from detc.compiler.reference.steps.selection import ScoredRows, choose, to_corners

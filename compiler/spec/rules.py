@@ -138,7 +138,10 @@ def _arguments(spec: Spec) -> Problems:
 
 def _further_numbers(spec: Spec) -> Problems:
     export = spec.settings.export
-    for name, is_on in (("values", spec.uses("head.values")), ("class_scores", export.class_scores)):
+    for name, is_on in (
+        ("values", spec.uses("head.values")),
+        ("class_scores", export.class_scores),
+    ):
         if is_on and export.outputs != "default":
             message = f"`{export.outputs}` has no place for `{name}`"
             yield spec.at("export.outputs").problem(message, "remove one of the two")

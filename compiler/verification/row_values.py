@@ -44,8 +44,13 @@ class RowValues:
         each = list(self._problems(trace, ours, carried, self._allowed.distances))
         problems = list(filter(None, each))
         self._compared, self._differ = self._compared + len(each), self._differ + len(problems)
-        if self._pipeline and (given := predicted(self._pipeline, picture.pixels)).values is not None:
-            each = list(self._problems(trace, given.rows, {"values": given.values}, self._for_own_code))
+        if (
+            self._pipeline
+            and (given := predicted(self._pipeline, picture.pixels)).values is not None
+        ):
+            each = list(
+                self._problems(trace, given.rows, {"values": given.values}, self._for_own_code)
+            )
             objections = [f"by your code, {problem}" for problem in each if problem]
             self._confirmed += len(each)
             self._contradicted += len(objections)
@@ -59,15 +64,24 @@ class RowValues:
         table = trace.table
         assert table
         boxes = trace.placement.to_frame(boxes_of(table.boxes)).bounds
-        expected = {"values": table.values, "class_scores": np.where(np.isinf(table.scores), 0, table.scores)}
+        expected = {
+            "values": table.values,
+            "class_scores": np.where(np.isinf(table.scores), 0, table.scores),
+        }
         for row, box in enumerate(rows.boxes.bounds):
             scores = table.scores[:, min(rows.label(row), table.scores.shape[1] - 1)]
             may_be_it = abs(scores - rows.scores[row]) <= allowed.score
             if not self._merges:
                 may_be_it &= abs(boxes - box).max(1) <= allowed.box
             if may_be_it.any():
-                off = {name: _nearest(expected[name], may_be_it, x[row]) for name, x in carried.items()}
-                wrong = (f"`{name}` are off by {x:.3g}" for name, x in off.items() if not x <= allowed.score)
+                off = {
+                    name: _nearest(expected[name], may_be_it, x[row]) for name, x in carried.items()
+                }
+                wrong = (
+                    f"`{name}` are off by {x:.3g}"
+                    for name, x in off.items()
+                    if not x <= allowed.score
+                )
                 yield ", ".join(f"detection {row}'s {words}" for words in wrong)
 
     def results(self) -> list[Result]:

@@ -13,8 +13,8 @@ from detc.compiler.verification.data.loading import Loader
 from detc.compiler.verification.evaluation.evaluator import Evaluator
 from detc.compiler.verification.reporting.report import Report
 from detc.compiler.verification.row_values import RowValues, row_fields
-from detc.compiler.verification.stages.checking import StageTally, judge_stages
 from detc.compiler.verification.sides import Compared, Sides
+from detc.compiler.verification.stages.checking import StageTally, judge_stages
 from detc.compiler.verification.tally import Tally, parts_of
 from detc.compiler.verification.variants import Variants
 from detc.compiler.verification.verdict import Check, Question, Result, Status, decide, part_for
@@ -55,8 +55,10 @@ def _verified(
     row_values = RowValues(sides, dataset.pipeline)
 
     def watch(compared: Compared) -> None:
-        for each in (tally, row_values, *stages):
-            each.add(compared)
+        tally.add(compared)
+        row_values.add(compared)
+        for stage in stages:
+            stage.add(compared)
         evaluator.add_input(compared)
 
     for answers in sides.run(pictures, dataset.fit, watch):

@@ -69,8 +69,8 @@ class Detections:
 
     def _parts(self) -> Parts:
         """What they carry beside their boxes, scores and labels."""
-        owners = {None: self, **self.stages}
-        arrays = {record: getattr(owners[record.stage], record.field) for record in self._carried}
+        owners = (self.stages[record.stage] if record.stage else self for record in self._carried)
+        arrays = {r: getattr(owner, r.field) for r, owner in zip(self._carried, owners, strict=True)}
         return {record: array for record, array in arrays.items() if array is not None}
 
     def _with(self, parts: Parts, **changes: Any) -> "Detections":
@@ -109,7 +109,9 @@ class Detections:
         masks, data = None, {"class_name": np.array(self.names, str)}
         if self.rotated_boxes is not None:
             data["xyxyxyxy"] = self._shapes.corners
-        data |= {name: x for name in ("values", "class_scores") if (x := vars(self)[name]) is not None}
+        data |= {
+            name: x for name in ("values", "class_scores") if (x := vars(self)[name]) is not None
+        }
         for stage, results in self.stages.items():
             data |= {f"{stage}_{name}": np.array(x) for name, x in results.as_columns().items()}
         if self.masks is not None and len(self):

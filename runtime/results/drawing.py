@@ -44,7 +44,10 @@ def draw(pixels: Pixels, found: Detections) -> Image.Image:
 
 
 def _keypoints(found: Detections, row: int) -> Iterator[Pixels]:
-    owners: list[Detections | StageResults] = [found, *(stage for stage in found.stages.values() if stage.ran[row])]
+    owners: list[Detections | StageResults] = [
+        found,
+        *(stage for stage in found.stages.values() if stage.ran[row]),
+    ]
     each = (owner.keypoints[row] for owner in owners if owner.keypoints is not None)
     return (np.nan_to_num(points).clip(-_FARTHEST, _FARTHEST) for points in each)
 

@@ -37,7 +37,9 @@ class StageResults:
     def text(self) -> list[str] | None:
         if self.symbols is None:
             return None
-        lines = (line[line >= 0] if ran else () for line, ran in zip(self.symbols, self.ran, strict=True))
+        lines = (
+            line[line >= 0] if ran else () for line, ran in zip(self.symbols, self.ran, strict=True)
+        )
         return ["".join(self._stage.alphabet[symbol] for symbol in line) for line in lines]
 
     def as_columns(self) -> dict[str, Any]:

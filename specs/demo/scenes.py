@@ -18,6 +18,7 @@ class Scene:
     pixels: NDArray[np.uint8]
     labels: list[int]
     masks: list[NDArray[np.bool_]]
+    metals: list[int]
 
 
 def generate(seed: int, parts: int) -> Scene:
@@ -25,6 +26,7 @@ def generate(seed: int, parts: int) -> Scene:
     rng = np.random.default_rng(seed)
     pixels = _bench(rng)
     labels: list[int] = []
+    metals: list[int] = []
     masks: list[NDArray[np.bool_]] = []
     for _ in range(parts):
         label = int(rng.integers(BOLT, WASHER + 1))
@@ -32,11 +34,12 @@ def generate(seed: int, parts: int) -> Scene:
         mask = depth > 0
         if any((mask & other).sum() > 0.1 * other.sum() for other in masks):
             continue
-        _paint(rng, pixels, depth)
+        metals.append(int(rng.integers(len(METALS))))
+        _paint(rng, pixels, depth, METALS[metals[-1]])
         labels.append(label)
         masks = [*(other & ~mask for other in masks), mask]
     pixels += 3 * rng.standard_normal(pixels.shape, dtype=np.float32)
-    return Scene(pixels.clip(0, 255).astype(np.uint8), labels, masks)
+    return Scene(pixels.clip(0, 255).astype(np.uint8), labels, masks, metals)
 
 
 def _bench(rng: np.random.Generator) -> Field:
@@ -63,10 +66,10 @@ def _part(rng: np.random.Generator, label: int, radius: float) -> Field:
     return np.asarray(depth * radius, dtype=np.float32)
 
 
-def _paint(rng: np.random.Generator, pixels: Field, depth: Field) -> None:
+def _paint(rng: np.random.Generator, pixels: Field, depth: Field, colour: Field) -> None:
     shadow = np.roll((depth / 6 + 0.6).clip(0, 1), (3, 3), axis=(0, 1))
     pixels *= 1 - 0.45 * shadow[..., None]
     inside = depth > -0.5
     bevel = 0.7 + 0.1 * depth[inside, None].clip(0, 3)
-    metal = rng.choice(METALS) * rng.uniform(0.85, 1.15) * bevel
+    metal = colour * rng.uniform(0.85, 1.15) * bevel
     pixels[inside] += (depth[inside, None] + 0.5).clip(0, 1) * (metal - pixels[inside])

@@ -100,4 +100,6 @@ def with_stages(folder, *settings, size="height = 60 width = 84", second=None, *
     for name, text in stages.items():
         (folder / f"{name}.det").write_text(text)
     each = ", ".join(f'{name} = "{folder.as_posix()}/{name}.det"' for name in stages)
-    return Case(None, *settings, text=_DETECTOR.format(folder=folder.as_posix(), size=size, each=each))
+    return Case(
+        None, *settings, text=_DETECTOR.format(folder=folder.as_posix(), size=size, each=each)
+    )

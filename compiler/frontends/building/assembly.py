@@ -203,7 +203,9 @@ class Assembly:
         self, restored: Ref[kinds.Results], masks: Ref[kinds.OutputMasks] | None = None
     ) -> None:
         results = [ref for step in self._steps for ref in step.results]
-        carried = tuple(Ref(r.step, r.name, kinds.Carried) for r in results if r.kind is kinds.Carried)
+        carried = tuple(
+            Ref(r.step, r.name, kinds.Carried) for r in results if r.kind is kinds.Carried
+        )
         flags = tuple(Ref(r.step, r.name, kinds.Flags) for r in results if r.kind is kinds.Flags)
         layout = self.spec.settings.export.outputs
         self.add(Outputs(self.spec.at("export.outputs"), restored, masks, flags, layout, carried))

@@ -48,11 +48,20 @@ def cut(proto: onnx.ModelProto, outputs: Sequence[str]) -> ir.Model:
     graph.inputs[:] = [v for v in graph.inputs if v.uses() and not v.is_initializer()]
     for node in [node for node in graph if (node.domain, node.op_type) == _FUSED]:
         _unfuse(node, max(model.opset_imports.get(domain, 0) for domain in STANDARD))
+    for node in graph:
+        # MXNet wrote `spatial = 0` beside one scale for each channel, and no later opset has it.
+        if node.op_type == "BatchNormalization" and _is_a_list(node.inputs[1]):
+            node.attributes.pop("spatial", None)
     model.ir_version = max(model.ir_version, 4)  # before that, each weight had to be an input too
     for node in graph:
         for value in node.outputs:
             value.type = value.shape = None
     return model
+
+
+def _is_a_list(value: ir.Value | None) -> bool:
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    return tensor is not None and len(tensor.shape) == 1
 
 
 def _unfuse(node: ir.Node, opset: int) -> None:
@@ -144,7 +153,9 @@ def _is_in_blocks(node: ir.Node) -> bool:
 def _widen_blocks(node: ir.Node) -> None:
     """Weights with a scale for each block of them, which only later opsets have, become floats."""
     tensors = map(ir.convenience.get_const_tensor, filter(None, node.inputs))
-    weights, *factors = (tensor.numpy().astype(np.float32) for tensor in tensors if tensor is not None)
+    weights, *factors = (
+        tensor.numpy().astype(np.float32) for tensor in tensors if tensor is not None
+    )
     axis, size = node.attributes.get_int("axis", 1), node.attributes.get_int("block_size", 1)
     blocks = np.arange(weights.shape[axis]) // size
     scale, *zero = (each.take(blocks, axis) for each in factors)

@@ -64,7 +64,9 @@ class Loaded:
             names = rebatching.fixed_results(proto, outputs, picture)
             inner = OnnxNetwork(proto, self.spec, [*names, *(set(outputs) - set(names))])
             shapes = {name: x.shape for name, x in inner.for_a_batch(self._noise()[:1]).items()}
-            file = source.file.holding(rebatching.with_a_free_batch(proto, outputs, picture, shapes))
+            file = source.file.holding(
+                rebatching.with_a_free_batch(proto, outputs, picture, shapes)
+            )
             freed = OnnxSource(file, self.spec, self.crop, outputs)
             return None if freed.takes_one_picture else freed
         return None

@@ -47,14 +47,18 @@ class Reads:
             return ()
         count = self._numbers("classes")
         if (given := resources.class_count(self._spec)) not in (None, count):
-            raise self._misfit("classes", f"`model` has {given} classes", "give one for each number")
+            raise self._misfit(
+                "classes", f"`model` has {given} classes", "give one for each number"
+            )
         return tuple(resources.class_names(self._spec) or map(str, range(count)))
 
     def _points(self, outputs: tuple[str, ...]) -> stages.Read:
         given = self._given.points
         assert given.count
         if (wanted := given.count * given.values) != self._numbers("points"):
-            raise self._misfit("points", f"these are {wanted} numbers", "check `count` and `values`")
+            raise self._misfit(
+                "points", f"these are {wanted} numbers", "check `count` and `values`"
+            )
         at = given.at or Variable("xy")
         return stages.Points(outputs, given.count, at, given.third if given.values == 3 else "none")
 

@@ -22,9 +22,12 @@ def fixed_results(proto: onnx.ModelProto, tensors: Sequence[str], picture: str) 
 
 
 def with_a_free_batch(
-    proto: onnx.ModelProto, tensors: Sequence[str], picture: str, shapes: Mapping[str, Sequence[int]]
+    proto: onnx.ModelProto,
+    tensors: Sequence[str],
+    picture: str,
+    shapes: Mapping[str, Sequence[int]],
 ) -> onnx.ModelProto:
-    """`shapes` are those of the `fixed_results` for one crop. This is a guess, until it is proven."""
+    """A guess, until it is proven. `shapes` are those of the `fixed_results` for one crop."""
     model = graphs.cut(proto, tensors)
     graph, live = model.graph, flow.made_from(model.graph, picture)
     (pixels,) = (value for value in graph.inputs if value.name == picture)

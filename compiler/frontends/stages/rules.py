@@ -112,7 +112,9 @@ def _needed(spec: Spec) -> Problems:
     if not (spec.uses("model.onnx") or spec.uses("model.factory")):
         yield spec.at("model").problem("this names no network", "add `onnx` or `factory`")
     if not (spec.uses("region.box") or spec.uses("region.align")):
-        yield spec.at("region").problem("nothing says what to cut out", "add `box()` or `align(...)`")
+        yield spec.at("region").problem(
+            "nothing says what to cut out", "add `box()` or `align(...)`"
+        )
     if not any(spec.uses(f"read.{step}") for step in READ_STEPS):
         hint = f"add one of {', '.join(f'`{step}`' for step in READ_STEPS)}"
         yield spec.at("read").problem("nothing says what the outputs mean", hint)

@@ -26,7 +26,13 @@ from detc.runtime.system.progress import announce
 
 # The eyes, the nose and the mouth's corners in a crop of 112x112, from the picture's left.
 _ARCFACE = np.array(
-    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+    [
+        [38.2946, 51.6963],
+        [73.5318, 51.5014],
+        [56.0252, 71.7366],
+        [41.5493, 92.3655],
+        [70.7299, 92.2041],
+    ]
 )
 
 
@@ -61,7 +67,9 @@ def _with_a_stage(detector: Translation, name: str, written: Spec) -> Translatio
     is_quantised = source.precision == "int8"
     return replace(
         detector,
-        program=replace(program.with_a_stage(step), is_quantised=program.is_quantised or is_quantised),
+        program=replace(
+            program.with_a_stage(step), is_quantised=program.is_quantised or is_quantised
+        ),
         stages=(*detector.stages, StageTranslation(about, spec, reference)),
         traits=_with_code(detector.traits, code)
         | {f"weights in the stage `{name}`": hashlib.sha256(weights).hexdigest()},
@@ -100,7 +108,9 @@ def _resolved(loaded: Loaded, reads: Reads, program: Program) -> Spec:
         return spec
     region = spec.settings.region
     align = region.align.model_copy(update={"template": _arcface(spec, loaded.crop)})
-    settings = spec.settings.model_copy(update={"region": region.model_copy(update={"align": align})})
+    settings = spec.settings.model_copy(
+        update={"region": region.model_copy(update={"align": align})}
+    )
     return replace(spec, settings=settings)
 
 
@@ -112,7 +122,7 @@ def _arcface(spec: Spec, crop: Size) -> list[list[float]]:
     elif height == width and height % 112 == 0:
         points = _ARCFACE * height / 112
     elif height == width and height % 128 == 0:
-        points = (_ARCFACE + [8, 0]) * height / 128
+        points = np.add(_ARCFACE, [8, 0]) * height / 128
     else:
         message = f"`arcface` has no form for a crop of {height}x{width}"
         raise spec.at("region.align.template").error(message, "list its five points yourself")
@@ -121,10 +131,18 @@ def _arcface(spec: Spec, crop: Size) -> list[list[float]]:
 
 
 def _step(
-    detector: Translation, name: str, loaded: Loaded, reads: Reads, shapes: dict[str, tuple[int, ...]]
+    detector: Translation,
+    name: str,
+    loaded: Loaded,
+    reads: Reads,
+    shapes: dict[str, tuple[int, ...]],
 ) -> RunStage:
     program, spec, export = detector.program, loaded.spec, detector.program.export
-    given, model, normalize = spec.settings.region, spec.settings.model, spec.settings.preprocess.normalize
+    given, model, normalize = (
+        spec.settings.region,
+        spec.settings.model,
+        spec.settings.preprocess.normalize,
+    )
     labels = resources.labels(spec, list(program.class_names))
     outputs = list(dict.fromkeys(name for each in reads.outputs.values() for name in each))
     # A Loop runs one crop at a time, and so needs no other form of the network.
@@ -138,7 +156,12 @@ def _step(
         frame.size,
         program.the(Restore).result,
         name,
-        Choice(None if labels is None else tuple(labels), given.threshold.score, given.least.pixels, given.limit.n),
+        Choice(
+            None if labels is None else tuple(labels),
+            given.threshold.score,
+            given.least.pixels,
+            given.limit.n,
+        ),
         _region(spec, program.keypoint_count),
         loaded.crop,
         Scaling(

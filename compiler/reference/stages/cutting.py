@@ -36,11 +36,13 @@ class Cutter:
         return self.region.box.snap != "none"
 
     def crops(self, frame: Pixels, found: Detections, row: int) -> Iterator[Crop]:
-        """The crop, and then those that it would be if numbers near a step had rounded otherwise."""
+        """The crop, and then what it would be if numbers near a step had rounded otherwise."""
         if self.is_a_slice:
             yield from self._slices(frame, found.boxes[row].astype(float))
             return
-        matrix = self._aligning(found, row) if self.region.align.template else self._warp(found, row)
+        matrix = (
+            self._aligning(found, row) if self.region.align.template else self._warp(found, row)
+        )
         yield Crop(self._warped(frame, matrix), matrix)
         unrounded = self._warped(frame.astype(np.float32), matrix)
         for nudge in (-_LEVEL_SLACK, _LEVEL_SLACK):

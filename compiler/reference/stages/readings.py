@@ -162,7 +162,9 @@ class Peaks:
 
     def _slopes(self, cells: Array) -> Array:
         steps = np.eye(2, dtype=int)
-        return np.stack([self._heights(cells + s)[0] - self._heights(cells - s)[0] for s in steps], 1)
+        return np.stack(
+            [self._heights(cells + s)[0] - self._heights(cells - s)[0] for s in steps], 1
+        )
 
     def _quarters(self, cells: Array) -> Array:
         return np.asarray(np.sign(self._slopes(cells)) * self._is_inner(cells) * self.refines / 4)
@@ -192,6 +194,8 @@ class Text:
         worst = np.r_[0, np.full(len(states) - 1, np.inf)]
         for step in self.scores:
             before, two_before = (np.r_[[np.inf] * n, worst][: len(states)] for n in (1, 2))
-            ways = np.minimum(np.minimum(worst, before), np.where(may_skip_a_blank, two_before, np.inf))
+            ways = np.minimum(
+                np.minimum(worst, before), np.where(may_skip_a_blank, two_before, np.inf)
+            )
             worst = np.maximum(ways, step.max() - step[states])
         return {"score": _regret(worst[-2:].min(), 0, self.scores)}

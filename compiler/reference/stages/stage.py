@@ -51,16 +51,18 @@ class OpenCvStage:
             scaled = np.dstack([scaled[..., 2::-1], scaled[..., 3:]])
         return torch.tensor(scaled.transpose(2, 0, 1)[None].copy(), dtype=torch.float32)
 
-    def _outputs(self, written: object, raw: Raw) -> list[Tensor]:
+    def _output(self, written: int | str, raw: Raw) -> Tensor:
+        """Many tensors are named by numbers. An output's name goes first, then an index."""
         declared = self._network.declared(raw)
-        each = written if isinstance(written, list) else [written]
-        is_an_index = (isinstance(n, int) and str(n) not in declared and n < len(declared) for n in each)
-        names = (declared[n] if is_one else str(n) for n, is_one in zip(each, is_an_index, strict=True))
-        return [raw[name][0].double() for name in names]
+        if isinstance(written, int) and str(written) not in declared and written < len(declared):
+            written = declared[written]
+        return raw[str(written)][0].double()
 
     def _read(self, step: str, raw: Raw, crop: Crop) -> Reading:
         read = self._spec.settings.read
-        outputs = self._outputs(getattr(read, step).output, raw)
+        written = getattr(read, step).output
+        each = written if isinstance(written, list) else [written]
+        outputs = [self._output(one, raw) for one in each]
         numbers = torch.cat([output.flatten() for output in outputs])
         match step:
             case "vector":

@@ -64,7 +64,9 @@ class _Surroundings:
         is_one_group = has_labels and self._count == 1
         limit = said(next(filter(None, self._kept(self._later)), None), _SOURCE)
         if not limit and (of_a_group := _count(_number(most))):
-            caveat = "" if is_one_group else "There it is the most for each class, and here for all."
+            caveat = (
+                "" if is_one_group else "There it is the most for each class, and here for all."
+            )
             limit = Stated(of_a_group, _SOURCE, caveat)
         return Statements(
             threshold=said(max(filter(None, cuts), default=None), _SOURCE),

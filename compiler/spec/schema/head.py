@@ -18,7 +18,17 @@ from detc.compiler.spec.values import (
     Side,
 )
 
-COLUMN_STEPS = ("boxes", "sides", "objectness", "scores", "labels", "angle", "keypoints", "masks", "values")
+COLUMN_STEPS = (
+    "boxes",
+    "sides",
+    "objectness",
+    "scores",
+    "labels",
+    "angle",
+    "keypoints",
+    "masks",
+    "values",
+)
 PLACE = ("cell", "stride", "anchor", "offset", "canvas")
 """What every formula of a position knows."""
 

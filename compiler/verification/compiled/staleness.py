@@ -93,7 +93,9 @@ def _in_the_stages(wanted: Translation, model: Metadata) -> Iterator[str]:
     for stored, stage in zip(model.stages, wanted.stages, strict=False):
         where, abouts = f"in the stage `{stored.name}`", (stored, stage.about)
         theirs, ours = (flatten(parse_stored(each.spec), with_defaults=True) for each in abouts)
-        for key in (key for key in ours if ours[key] != theirs[key] and vocabulary.is_compared(key)):
+        for key in (
+            key for key in ours if ours[key] != theirs[key] and vocabulary.is_compared(key)
+        ):
             yield f"`{key}` = {_text(key, theirs[key])}, not {_text(key, ours[key])}, {where}"
         if (stored.class_names, stored.alphabet) != (stage.about.class_names, stage.about.alphabet):
             yield f"other classes or another alphabet {where}"

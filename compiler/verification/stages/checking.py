@@ -46,14 +46,14 @@ class StageTally:
         self._wrong_rows += len(problems)
         theirs = self._own_code.on(frame, found) if self._own_code and len(found) else {}
         if "ran" in theirs and not np.array_equal(np.array(theirs["ran"], bool), chosen):
-            objections.append("your code runs on other detections")
+            objections, theirs = ["your code runs on other detections"], {}
         for row in np.flatnonzero(chosen & found.stages[self.name].ran).tolist():
             answers = reference.answers(frame, found, row)
             expected = Expected(answers, is_a_slice=reference.is_a_slice)
             what = f"`{self.name}` on {_described(found, row)}"
             if problem := self._compare(expected, found, row, f"{picture.name}: {what}"):
                 problems.append(f"{what}: {problem}")
-            if theirs and not objections[:1] == ["your code runs on other detections"]:
+            if theirs:
                 objections += self._objections_of_own_code(expected, theirs, found, row, what)
         self._contradicted += len(objections)
         self._failures.add(picture.name, problems, 0)
@@ -82,7 +82,9 @@ class StageTally:
         totals.matched += not measured.excess
         totals.by_rounding += measured.is_by_rounding
         totals.other_choices += is_another
-        crop = CropExhibit(title, measured.badness, expected.answer.crop, _in_words(measured.distances))
+        crop = CropExhibit(
+            title, measured.badness, expected.answer.crop, _in_words(measured.distances)
+        )
         bisect.insort(self.exhibits, crop, key=lambda each: -each.badness)
         del self.exhibits[CROPS:]
         return _in_words(measured.excess)
@@ -100,13 +102,16 @@ class StageTally:
     def reasons(self) -> Iterator[str]:
         totals, stage = self.totals, f"the stage `{self.name}`"
         share, given = 0 if self._is_exact else _MISMATCHES, self._given.mismatch_tolerance
-        differ = totals.crops - totals.matched
+        differ, crops = totals.crops - totals.matched, count(totals.crops, "crop")
         if self._wrong_rows:
             yield f"{stage} fills the wrong rows in {count(self._wrong_rows, 'picture')}"
         if differ > (share if given is None else given) * totals.crops:
-            yield f"{stage} differs from its reference on {differ} of {count(totals.crops, 'crop')}"
-        elif not self._is_exact and totals.other_choices > max(_OTHER_CHOICES, given or 0) * totals.crops:
-            yield f"{stage} gives another label or text for {totals.other_choices} of {count(totals.crops, 'crop')}"
+            yield f"{stage} differs from its reference on {differ} of {crops}"
+        elif (
+            not self._is_exact
+            and totals.other_choices > max(_OTHER_CHOICES, given or 0) * totals.crops
+        ):
+            yield f"{stage} gives another label or text for {totals.other_choices} of {crops}"
         if self._own_code and self._contradicted:
             yield f"{stage} does not describe `{self._own_code.name}`: {_SUSPECTS}"
 

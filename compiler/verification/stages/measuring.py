@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from detc.compiler.reference.stages.readings import Distances, Results, score_distance
 from detc.compiler.reference.stages.interface import Answer
+from detc.compiler.reference.stages.readings import Distances, Results, score_distance
 
 CHOICES = ("labels", "symbols")
 
@@ -64,7 +64,7 @@ def largest(each: Iterable[Distances]) -> Distances:
     found: Distances = {}
     for distances in each:
         for kind, off in distances.items():
-            found[kind] = max(found.get(kind, 0), off if off == off else np.inf)  # noqa: PLR0124
+            found[kind] = max(found.get(kind, 0), off if off == off else np.inf)
     return found
 
 

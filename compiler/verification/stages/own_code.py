@@ -17,7 +17,17 @@ from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results.detections import Detections
 
 _FORM = "return a dict such as {'vector': ...}, with a row for each detection"
-_KNOWN = {"ran", "vector", "labels", "names", "scores", "values", "keypoints", "keypoint_scores", "text"}
+_KNOWN = {
+    "ran",
+    "vector",
+    "labels",
+    "names",
+    "scores",
+    "values",
+    "keypoints",
+    "keypoint_scores",
+    "text",
+}
 
 
 class OwnCode:
@@ -38,7 +48,9 @@ class OwnCode:
         given = {name: rows for name, rows in returned.items() if rows is not None}
         for name, rows in given.items():
             if not hasattr(rows, "__len__") or len(rows) != len(found):
-                raise self._place.error(f"`{self.name}` gave no {len(found)} rows of `{name}`", _FORM)
+                raise self._place.error(
+                    f"`{self.name}` gave no {len(found)} rows of `{name}`", _FORM
+                )
         return given
 
     def row(self, given: Mapping[str, Any], row: int, like: Results) -> Results:
@@ -48,7 +60,9 @@ class OwnCode:
             if name == "names":
                 results.setdefault("labels", _places([rows[row]], self._about.class_names)[0])
             elif name == "text":
-                results["symbols"] = _places(_symbols(str(rows[row]), self._about.alphabet), self._about.alphabet)
+                results["symbols"] = _places(
+                    _symbols(str(rows[row]), self._about.alphabet), self._about.alphabet
+                )
             elif name != "ran":
                 results[name] = self._shaped(name, rows[row], like)
         if extra := results.keys() - like.keys():

@@ -127,7 +127,9 @@ def _keypoint_head(
     heads, longest = measured.model.roi_heads, max(measured.geometry.extent)
     pyramid, pooler = pools.of("keypoint", heads.keypoint_roi_pool)
     layers = in_sequence(heads.keypoint_head, heads.keypoint_predictor)
-    *_, count = (n for m in heads.keypoint_predictor.modules() if (n := getattr(m, "out_channels", 0)))
+    *_, count = (
+        n for m in heads.keypoint_predictor.modules() if (n := getattr(m, "out_channels", 0))
+    )
     place = spec.at("model.keypoint_head")
     return KeypointHead(place, pyramid, found, pooler, layers, longest, count)
 
