@@ -52,7 +52,7 @@ def _problems(model: ir.Model, goal: Goal, at: Places) -> Iterator[Diagnostic]:
         if blocker.reason.startswith("TopK"):
             hint = "but every compiled model ranks its detections with it, even with `nms(off)`"
         yield at("export.forbid").problem(blocker.reason, hint)
-    tensors = (value.const_value for value in model.graph.initializers.values())
+    tensors = (value.const_value for own in model.graphs() for value in own.initializers.values())
     if (size := sum(tensor.nbytes for tensor in tensors if tensor)) > MAX_FILE_BYTES:
         message = (
             f"with its constants the model takes {size / 2**30:.1f} GB, and one ONNX file holds 2"

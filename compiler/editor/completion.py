@@ -11,7 +11,7 @@ from detc.compiler.spec.entries import Entry
 from detc.compiler.spec.reading import Reader, lenient_spec
 from detc.compiler.spec.schema import Removable
 from detc.compiler.spec.spec import Spec
-from detc.compiler.spec.vocabulary import OFF, OPEN_STEPS, is_section, parent
+from detc.compiler.spec.vocabulary import OFF, OPEN_STEPS, STAGE_BLOCKS, is_section, parent
 from detc.grammar.source import Source, Span
 
 _FLAGS = ("true", "false")
@@ -58,6 +58,8 @@ def _names(owner: str, others: list[Mention], spec: Spec) -> Iterator[Offer]:
         first_argument(each.key) for each in others if each.role is TokenRole.FIRST_ARGUMENT
     }
     absent = {*frontend_for(spec).absent_keys(spec), *written, *_rivals(owner, written)}
+    if spec.uses("input"):  # only a detector has it
+        absent |= set(STAGE_BLOCKS)
     if not owner and EXTEND not in written:
         yield Offer(EXTEND, TokenRole.KEYWORD, "")
     for name in vocabulary.names(owner):

@@ -15,6 +15,7 @@ from detc.compiler.passes import (
     folding,
     fusion,
     inlining,
+    loop_weights,
     opset,
     precision,
     simplifying,
@@ -52,6 +53,7 @@ DEFINITIONS: dict[Pass, Definition] = {
     Pass.SINK: sinking.SINK,
     Pass.UNSHARE: unsharing.UNSHARE,
     Pass.SHIELD: shielding.SHIELD,
+    Pass.LOOP_WEIGHTS: loop_weights.LOOP_WEIGHTS,
     Pass.EXPAND: expanding.EXPAND,
     Pass.CONVERT_OPSET: opset.CONVERT_OPSET,
 }

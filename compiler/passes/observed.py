@@ -31,7 +31,10 @@ class Observed:
     def in_groups(self, size: int) -> "Observed":
         """As if each group of its pictures had been one."""
         starts = np.arange(0, len(self.lows), size)
-        lows, highs = np.minimum.reduceat(self.lows, starts), np.maximum.reduceat(self.highs, starts)
+        lows, highs = (
+            np.minimum.reduceat(self.lows, starts),
+            np.maximum.reduceat(self.highs, starts),
+        )
         return Observed(lows, highs, self.means, self.covariance)
 
     def scaled(self, gains: Floats) -> "Observed":

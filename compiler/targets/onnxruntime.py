@@ -73,7 +73,7 @@ _ON_CPU = Choices(
 _CPU_PASSES = passes_for_a_cpu(
     int8=Pass.INT8_UNSIGNED,
     in_the_middle=(Pass.WINOGRAD, Pass.CHANNELS_LAST),
-    at_the_end=(Pass.SHIELD, Pass.UNSHARE),
+    at_the_end=(Pass.SHIELD, Pass.UNSHARE, Pass.LOOP_WEIGHTS),
 )
 ONNXRUNTIME = Target(
     (

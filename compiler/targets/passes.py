@@ -26,6 +26,7 @@ class Pass(Enum):
     CONVERT_OPSET = "convert opset"
     UNSHARE = "unshare zero points"
     SHIELD = "shield loops"
+    LOOP_WEIGHTS = "weights into loops"
 
 
 INT8_PASSES = {Pass.INT8_SYMMETRIC, Pass.INT8_UNSIGNED, Pass.INT8_AFTER_ACTIVATIONS}
@@ -49,7 +50,7 @@ STANDARD_PASSES = (
 def passes_for_a_cpu(
     *, int8: Pass, in_the_middle: tuple[Pass, ...], at_the_end: tuple[Pass, ...] = ()
 ) -> tuple[Pass, ...]:
-    """Each runtime adds its own: in the middle for speed, and at the end for its faults."""
+    """Each runtime adds its own: in the middle for speed, and at the end for its quirks."""
     return (
         Pass.FUSE_NORMS,
         int8,

@@ -70,7 +70,9 @@ class Detections:
     def _parts(self) -> Parts:
         """What they carry beside their boxes, scores and labels."""
         owners = (self.stages[record.stage] if record.stage else self for record in self._carried)
-        arrays = {r: getattr(owner, r.field) for r, owner in zip(self._carried, owners, strict=True)}
+        arrays = {
+            r: getattr(owner, r.field) for r, owner in zip(self._carried, owners, strict=True)
+        }
         return {record: array for record, array in arrays.items() if array is not None}
 
     def _with(self, parts: Parts, **changes: Any) -> "Detections":

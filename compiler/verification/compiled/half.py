@@ -10,7 +10,7 @@ _NARROW, _FLOAT = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16), ir.DataType.FLOAT
 def with_explicit_rounding(proto: onnx.ModelProto) -> onnx.ModelProto:
     """The same model in fp32, with each result that had 16 bits rounded to those, or overflowed."""
     model = ir.from_proto(proto)
-    for value in model.graph.initializers.values():
+    for value in (value for graph in model.graphs() for value in graph.initializers.values()):
         if value.const_value is not None and value.dtype in _NARROW:
             value.const_value = ir.tensor(
                 value.const_value.numpy().astype(np.float32), name=value.name

@@ -71,22 +71,22 @@ def test_an_unsaved_base_counts(editor, path):
     [
         (SSD + "‸", "extend preprocess postprocess export verify family"),
         (MASK + "p‸", "extend preprocess proposals postprocess export verify family"),
-        (SSD + "postprocess { ‸ }", "threshold top only nms limit"),
-        (MASK + "postprocess {\n limit(3)\n ‸\n}", "threshold only nms masks"),
-        (DETR + "postprocess { ‸", "threshold top only nms limit restore"),
-        (YOLO + "postprocess { ‸", "threshold top only nms limit restore"),
+        (SSD + "postprocess { ‸ }", "threshold top only nms limit each"),
+        (MASK + "postprocess {\n limit(3)\n ‸\n}", "threshold only nms masks each"),
+        (DETR + "postprocess { ‸", "threshold top only nms limit restore each"),
+        (YOLO + "postprocess { ‸", "threshold top only nms limit restore each"),
         (
             YOLO.replace("scores", "masks") + "postprocess { nms() top() ‸",
-            "threshold only limit restore masks",
+            "threshold only limit restore masks each",
         ),
         (SSD + "postprocess { nms(‸", "iou agnostic candidates rounds"),
         (YOLO + "postprocess { nms(‸ }", "iou agnostic merge candidates rounds off"),
         ("head { score = objectness * ‸", f"objectness class {FUNCTIONS}"),
-        ("head { keypoints(at = (cell + exp(‸", f"xy cell stride anchor canvas {FUNCTIONS}"),
+        ("head { keypoints(at = (cell + exp(‸", f"xy cell stride anchor offset canvas {FUNCTIONS}"),
         ("head { keypoints(at = min(xy, 1) * (2), ‸", "output count values order function"),
         (
             'model { onnx = "a.onnx" } head { boxes() scores() score = class\n la‸ }',
-            "select layout grid objectness labels angle keypoints masks",
+            "select layout grid sides objectness labels angle keypoints masks values",
         ),
         (SSD + "postprocess { nms(iou = 0.5, r‸\n limit(3) }", "agnostic candidates rounds"),
         (SSD + "postprocess { nms(agnostic = ‸", "true false"),
@@ -171,3 +171,16 @@ def test_every_prefix_of_a_spec(name, editor, path):
         answered += bool(editor.complete()) + bool(editor.hover())
         assert len(editor.colours()) % 5 == 0
     assert answered > 50 and not editor.complaints
+
+
+def test_a_stage_has_its_own_keys_and_its_faults_show_in_the_detector(editor, path):
+    stage = path.with_name("stage.det")
+    path.with_name("osnet_x0_25_msmt17.onnx").touch()
+    stage.write_text(text := shipped("osnet").read_text().replace("limit(16)", ""))
+    (found,) = editor.write(path, f'{SSD}postprocess {{ each(reid = "sta‸ge.det") }}')
+    assert "a stage must say this" in found.message
+    assert editor.definition().uri == stage.as_uri()
+    editor.write(stage, text.replace("box(snap = round)", "box(snap = ‸"))
+    assert editor.complete() == ["none", "round", "down"]
+    editor.write(stage, f"{text}‸")
+    assert editor.complete() == ["extend", "verify"]

@@ -8,7 +8,7 @@ import pytest
 from onnx_ir.passes import PostconditionError, PreconditionError
 
 from detc.compiler.graph import FLOAT16, functions
-from detc.compiler.graph.control import redo_if
+from detc.compiler.graph.control import redo_if, while_needed
 from detc.compiler.graph.marks import NetworkKind, Role, mark_network
 from detc.compiler.ops.finite import all_finite
 from detc.compiler.passes import manager
@@ -67,6 +67,10 @@ def dequantized_for_a_loop(op, x):
     return redo_if(op, x > 0, [rows], lambda: [rows + 1])
 
 
+def convolved_twice_in_a_loop(op, x):
+    return while_needed(op, op.constant([True, True]), lambda trip: [convolved(op, x)])[0]
+
+
 def shared_zero_point(op, x):
     step, zero = np.float32(0.05), op.constant(np.int8(0), ir.DataType.INT8)
     weights = (op.constant(np.full(4, n, np.int8), ir.DataType.INT8) for n in (3, 4))
@@ -93,6 +97,7 @@ WORK = {
     Pass.SINK: redone,
     Pass.UNSHARE: shared_zero_point,
     Pass.SHIELD: dequantized_for_a_loop,
+    Pass.LOOP_WEIGHTS: convolved_twice_in_a_loop,
     Pass.EXPAND: lambda op, x: op.Relu(x),
     Pass.CONVERT_OPSET: lambda op, x: x.max(1),
 }

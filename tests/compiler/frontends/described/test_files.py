@@ -288,3 +288,20 @@ def test_levels_that_do_not_fit(head, words):
     levels = Planes(after=lambda planes: (planes[:, :6], planes[:, 6:, ::2, ::2]))
     with pytest.raises(SpecError, match=words):
         _ = case(levels, head=head).program
+
+
+def test_weights_that_are_quantised_in_blocks():
+    case(Planes(), opset_version=18)
+    proto = onnx.version_converter.convert_version(onnx.load("net.onnx"), 21)
+    (weight,) = (tensor for tensor in proto.graph.initializer if len(tensor.dims) == 4)
+    blocks = onnx.numpy_helper.to_array(weight).reshape(12, 3, 8, 2, 4)
+    scales = abs(blocks).max(4) / 127
+    steps = np.rint(blocks / scales[..., None]).astype(np.int8).reshape(12, 3, 8, 8)
+    proto.graph.initializer.remove(weight)
+    proto.graph.initializer.extend(map(onnx.numpy_helper.from_array, (steps, scales), "qs"))
+    widen = onnx.helper.make_node("DequantizeLinear", "qs", [weight.name], axis=3, block_size=4)
+    proto.graph.node.insert(0, widen)
+    proto.ir_version = 10
+    onnx.save(proto, "net.onnx")
+    (found := spec()).matches([PIXELS])
+    assert "DequantizeLinear" not in found.ops

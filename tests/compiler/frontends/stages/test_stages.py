@@ -64,9 +64,17 @@ def test_row_i_is_of_detection_i(static):
 def test_its_tensors_have_their_names(static):
     shapes = {tensor.name: tensor.shape[2:] for tensor in static.stored.metadata.output_tensors}
     assert {name: shape for name, shape in shapes.items() if name[:2] in ("a_", "b_")} == {
-        "a_ran": (), "a_vector": (24,), "a_classes": (), "a_scores": (),
-        "a_keypoints": (3, 3), "a_keypoint_scores": (3,), "b_ran": (), "b_values": (13,),
-        "b_keypoints": (3, 3), "b_keypoint_scores": (3,), "b_text": (8,),
+        "a_ran": (),
+        "a_vector": (24,),
+        "a_classes": (),
+        "a_scores": (),
+        "a_keypoints": (3, 3),
+        "a_keypoint_scores": (3,),
+        "b_ran": (),
+        "b_values": (13,),
+        "b_keypoints": (3, 3),
+        "b_keypoint_scores": (3,),
+        "b_text": (8,),
     }
 
 
@@ -212,3 +220,11 @@ def test_what_is_wrong_around_a_stage(here):
     assert not with_stages(here, "postprocess.each.a=off", a=UPRIGHT).program.stages
     detc("check", "a.det")
     assert "which needs a detector" in detc("compile", "a.det", "-o", "a.onnx", status=2).err
+
+
+def test_onnx_runtime_finds_a_stages_weights_in_its_loop(here):
+    case = with_stages(here, "export.target=onnxruntime", a=stage("limit(2) box()", "vector(flat)"))
+    (loop,) = (node for node in case.compiled.proto.graph.node if "each.a/Loop" in node.name)
+    body = loop.attribute[0].g
+    weights = {node.input[1] for node in body.node if node.op_type == "Conv"}
+    assert weights and weights <= {tensor.name for tensor in body.initializer}

@@ -287,3 +287,11 @@ def test_init_pins_a_hub_model_and_asks_no_bot_to_convert_it(here, monkeypatch):
     detc("init", "owner/detr", "--height", 75, "--width", 100)
     assert f'transformers = "owner/detr@{commit}"' in (here / "detr.det").read_text()
     assert is_env_variable_true("DISABLE_SAFETENSORS_CONVERSION")
+
+
+def test_class_scores_hold_each_detections_own():
+    case = detr("detr", "export.class_scores=true")
+    (found,) = case.detector([picture(0)])
+    assert len(found) and found.class_scores.shape == (len(found), len(NAMES))
+    np.testing.assert_allclose(found.class_scores[range(len(found)), found.labels], found.scores)
+    case.matches()
