@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NoReturn
 
+from detc.compiler.common.errors import SpecError
 from detc.compiler.spec import resources, vocabulary
 from detc.compiler.spec.overrides import is_override
 from detc.compiler.spec.reading import parse_spec, read_source
@@ -86,7 +87,11 @@ def _stages(detector: Spec) -> Problems:
     if stages and outputs != "default":
         message = f"`{outputs}` has no place for a stage's results"
         yield detector.at("export.outputs").problem(message, "remove this, or `each`")
-    if names := resources.class_names(detector):
+    try:
+        names = resources.class_names(detector)
+    except SpecError:
+        return  # another rule reports it
+    if names:
         for stage in stages.values():
             resources.labels(stage, names)
 

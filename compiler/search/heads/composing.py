@@ -141,8 +141,10 @@ class Composer:
         unread = sum(sizes[name] for name in self._probe.unread(reading) if name not in twins)
         doubt = _FOR_ANY_UNREAD * bool(unread) + _FOR_ALL_UNREAD * unread / sum(sizes.values())
         if self._hints.classes and not reading.span("labels"):
-            has_background = reading.scoring.background != "none"
-            fits = self._hints.classes in (reading.classes, reading.classes + has_background)
+            shows_a_background = reading.scoring.background != "none"
+            columns = reading.classes + shows_a_background
+            has_background = shows_a_background or self._hints.has_background
+            fits = self._hints.classes in (columns, columns - has_background)
             doubt += -_FOR_THE_CLASS_NAMES if fits else _FOR_THE_CLASS_NAMES
         scores = reading.span("scores")
         is_a_heat_map = scores and self._of(scores).are_raw and reading.scoring.function == "none"

@@ -45,6 +45,8 @@ class Hints:
     prototypes: int | None = None
     has_several_tables: bool = False
     may_have_objectness: bool = True
+    has_background: bool = False
+    """Whether the file records that one of its scores is no class."""
 
 
 @dataclass(frozen=True)
@@ -196,7 +198,7 @@ def _in_keypoints(traits: Traits, values: int, hints: Hints) -> float:
     count = len(traits) // values
     xy, third = traits[np.arange(len(traits)) % values < 2], traits[2::3]
     doubt = 0.3 if count in _USUAL_POINTS else 1.2 if count < max(_USUAL_POINTS) else 3
-    are_activated = bool((xy.is_activated & ~xy.is_computed).all())
+    are_activated = bool((xy.is_activated & ~xy.is_computed).any())
     doubt += 3 * xy.are_sparse + 2 * _are_all_low(xy) + 1.5 * are_activated
     doubt += 3 * (hints.keypoints not in (None, (count, values)))
     if values == 2:

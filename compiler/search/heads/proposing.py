@@ -115,6 +115,9 @@ class Proposer:
         hints = Hints(len(names) if names else None, export.kpt_shape if export else None)
         if stated := self._subject.statements.may_have_objectness:
             hints = replace(hints, may_have_objectness=stated.value)
+        recorded = (f for f in self._kinship.families if f.is_recorded_in(self._subject.about))
+        if any(family.head.scores.background != "none" for family in recorded):
+            hints = replace(hints, has_background=True)
         for sheaf in self._sheaves_of(probe):
             composer = Composer(probe, sheaf, hints)
             for composed in composer.readings(self._kinship.favour, _READINGS_OF_A_SHEAF):
@@ -136,7 +139,9 @@ class Proposer:
                 scoring = replace(
                     reading.scoring, function=given.function, background=given.background
                 )
-                yield replace(reading, scoring=scoring)
+                # A single column cannot hold a background too.
+                if (recorded := replace(reading, scoring=scoring)).classes:
+                    yield recorded
 
     def _sheaves_of(self, probe: Probe) -> list[Sheaf]:
         shapes, canvas = probe.shapes, probe.canvas

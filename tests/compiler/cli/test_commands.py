@@ -27,6 +27,7 @@ def test_check_takes_every_shipped_spec_without_torch():
     for spec in specs:
         for network in re.findall(r'onnx *= "(.+)"', spec.read_text()):
             (spec.parent / network).touch()
+    Path("specs/stages/alphabet.txt").write_text("a\nb\n")
     done = subprocess.run(
         [sys.executable, "-c", code, "check", *specs], capture_output=True, text=True
     )
@@ -65,7 +66,7 @@ def test_verify_exits_with_its_verdict(here):
 def test_a_refused_graph_leaves_the_earlier_file_whole(here):
     demo().compiled.save("demo.onnx")
     refused = detc("compile", DEMO, "--set", "export.forbid=[TopK]", status=1)
-    assert "needed by `proposals.top`" in refused.err
+    assert "TopK is forbidden" in refused.err
     assert [path.read_bytes() for path in here.iterdir()] == [demo().stored.data]
 
 

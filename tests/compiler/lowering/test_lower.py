@@ -19,6 +19,7 @@ from detc.compiler.program import (
     postprocess,
     preprocess,
     proposals,
+    stages,
 )
 from detc.compiler.program.step import Result
 from detc.runtime.pictures.inputs import fit_picture, pack
@@ -28,7 +29,7 @@ from support.cases import Case, shared
 
 
 def test_every_step_has_a_lowering():
-    modules = (preprocess, layers, described, proposals, postprocess, outputs)
+    modules = (preprocess, layers, described, proposals, postprocess, stages, outputs)
     classes = {
         kind for module in modules for _, kind in inspect.getmembers(module, inspect.isclass)
     }

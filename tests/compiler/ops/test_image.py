@@ -10,7 +10,7 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
 from detc.compiler.ops import image
 from detc.compiler.ops.sizes import by_shorter_side, clamp_sizes, scaled
-from detc.compiler.program.preprocess import Normalize
+from detc.compiler.program.preprocess import Scaling
 from detc.compiler.program.sizes import Scale
 from detc.runtime.model.metadata import InputFormat, Region
 from support.graphs import build, evaluate, floats, reusable, runnable
@@ -36,7 +36,7 @@ def test_converts_crops_and_normalises(dtype, white, layout, color):
     def prepare(op, images):
         pictures = image.convert(op, images, form)
         pictures = image.crop(op, pictures, Region(top=2, left=3, height=7, width=4))
-        return image.normalize(op, pictures, form, Normalize(None, None, MEAN, STD, "rgb", 1))
+        return image.normalize(op, pictures, form, Scaling(MEAN, STD, "rgb", 1))
 
     theirs = GeneralizedRCNNTransform(1, 1, MEAN, STD).normalize(planes(pixels[2:, 3:7]) / 255)
     np.testing.assert_allclose(planes(evaluate(prepare, fed[None])[0]), theirs, atol=1e-6)

@@ -24,8 +24,11 @@ from detc.grammar.parser import parse
 from detc.grammar.source import Source
 
 HERE = Path(__file__).parent
-SEEDS = [path.read_text() for path in sorted((HERE.parents[2] / "specs").rglob("*.det"))]
-SEEDS += re.findall(r"(?ms)^==== [^\n]*\n(.*?)^----$", (HERE / "text_errors.txt").read_text())
+SPECS = HERE.parents[2] / "specs"
+WRONG = re.findall(r"(?ms)^==== [^\n]*\n(.*?)^----$", (HERE / "text_errors.txt").read_text())
+# Each with the folder that its paths start from.
+SEEDS = [(path.read_text(), path.parent) for path in sorted(SPECS.rglob("*.det"))]
+SEEDS += [(text, SPECS) for text in WRONG]
 KEYS = list(vocabulary.all_keys())
 STRINGS = ["", ".", "~", "~nobody/x", "a:b", "a.py:b", "hf://a/b", "8.6", "\x01", "x" * 300]
 VALUES = [
@@ -39,8 +42,8 @@ PIECES = [*"{}()[]=,;#\"'\n\t \\.:-“\u2019\xa0\u2028\x0c\ufeff螺", "extend", 
 PIECES += map(vocabulary.leaf, KEYS)
 
 
-def mutated(rng):
-    parts = re.findall(r"\w+|\s+|.", rng.choice(SEEDS))
+def mutated(text, rng):
+    parts = re.findall(r"\w+|\s+|.", text)
     for _ in range(rng.choice([0, 1, 1, 2, 4, 9])):
         at = rng.randrange(len(parts) + 1)
         parts[at : at + rng.choice([0, 0, 1, 1, 5])] = rng.choices(
@@ -62,8 +65,9 @@ def words(text):
 
 def survives(seed):
     """Whether the mutant was a valid spec."""
-    text, overrides = mutated(random.Random(seed))
-    source = Source("fuzz.det", text, HERE.parents[2] / "specs" / "families")
+    original, folder = (rng := random.Random(seed)).choice(SEEDS)
+    text, overrides = mutated(original, rng)
+    source = Source("fuzz.det", text, folder)
     if not parse(source)[1]:
         tidy = Source("fuzz.det", format_source(source))
         assert not parse(tidy)[1] and words(tidy.text) == words(text), (seed, text)
@@ -79,7 +83,7 @@ def survives(seed):
 
 @pytest.mark.slow
 def test_mutants():
-    assert 10 < sum(map(survives, range(600))) < 400
+    assert 10 < sum(map(survives, range(1000))) < 400
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ def test_a_key_is_compared_unless_it_is_marked():
         *("trust_pickle", "detector", "classes", "top", "left", *vocabulary.names("input")),
         *("function", "layout", "output", "prototypes", "form", "threshold"),
         *("target", "version", "precision", "outputs", "adjustable", "processor", "arguments"),
-        *vocabulary.names("family"),
+        *("class_scores", "each", *vocabulary.names("family")),
     }
 
 

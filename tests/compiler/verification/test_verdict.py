@@ -9,7 +9,7 @@ from detc.compiler.verification.verdict import Check, Question, Result, Status, 
 from support.cases import DEMO_PICTURES, demo
 
 BOXES = frozenset(["boxes"])
-EVERYTHING = Question(BOXES, *[True] * 6)
+EVERYTHING = Question(BOXES, *[True] * 8)
 
 
 def passing(confirms=BOXES, **others):
@@ -64,5 +64,5 @@ def test_the_json_keeps_the_keys_of_earlier_releases():
         "padding skipped notes reference doubts confident fitting model worst_match "
         "description_checked parts_not_checked own_code baseline ap_by_class"
     )
-    assert found.keys() == {*earlier.split(), "checks", "changes", "coco_ap", "behaviour"}
+    assert found.keys() == {*earlier.split(), "checks", "changes", "coco_ap", "behaviour", "stages"}
     assert (found["checks"]["detections"], found["checks"]["your_code"]) == ("passed", "skipped")
