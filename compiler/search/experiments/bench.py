@@ -82,6 +82,8 @@ class Bench:
     def _found(self, candidate: Candidate, view: View) -> Rows:
         """In the view's pixels."""
         decoder, choice = candidate.decoder, candidate.choice
+        if decoder.has("angle") and choice.merges:
+            return _NOTHING  # no spec can average rotated boxes
         if not (rows := self.sighting(candidate.feeding, decoder.reading, view)):
             return _NOTHING
         centres, sizes = decoder.coding.decoded(rows.numbers, rows.around(decoder.lattice))
