@@ -128,14 +128,8 @@ def _by_step(model: StoredModel, feeds: Tensors) -> dict[str, float]:
     """From runs of their own, since profiling slows a model down."""
     announce("Profiling")
     with tempfile.TemporaryDirectory() as folder:
-        prefix, target = str(Path(folder, "profile")), model.metadata.target
-        runner = CpuRunner(
-            model.data,
-            target,
-            prequantised=model.metadata.prequantised,
-            enable_profiling=True,
-            profile_file_prefix=prefix,
-        )
+        profiling = {"enable_profiling": True, "profile_file_prefix": str(Path(folder, "profile"))}
+        runner = CpuRunner(model.data, model.metadata, **profiling)
         for _ in range(1 + _PROFILED_RUNS):
             runner.run(feeds)
         events = json.loads(runner.end_profile().read_bytes())

@@ -125,7 +125,7 @@ def bench(
         stored = read_model(model)
         result = benchmark.bench(stored, image, backend, warmup=warmup, runs=runs, tf32=tf32)
     terminal.report(result, as_json=as_json)
-    terminal.point_to_a_faster_target(stored.metadata.target, result.backend)
+    terminal.point_to_a_faster_target(stored.metadata.backend, result.backend)
     if image is None:
         terminal.complain(
             "note: this ran on noise, and a real picture may take longer: see `--image`"

@@ -111,7 +111,7 @@ def run(
     noun = "file" if any(map(listing.is_video, names)) else "picture"
     if not as_json and (teller.read or not stream):
         wanted.say_what_was_written(count(len(teller.read), noun))
-    terminal.point_to_a_faster_target(session.metadata.target, session.backend)
+    terminal.point_to_a_faster_target(session.metadata.backend, session.backend)
     if failed := len(teller.failed):
         terminal.complain(f"error: {failed} of {count(len(names), noun)} could not be read")
         raise typer.Exit(Status.BAD_INPUT)

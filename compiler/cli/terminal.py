@@ -14,6 +14,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from detc.runtime.errors import DetcError, first_line, on_one_line
+from detc.runtime.model.backends import device_of
 
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
 Overrides = Annotated[
@@ -107,6 +108,6 @@ def report(result: Any, *, as_json: bool) -> None:
         say(result)
 
 
-def point_to_a_faster_target(target: str, backend: str) -> None:
-    if target == "portable" and backend in ("onnxruntime", "openvino"):
+def point_to_a_faster_target(written_for: str | None, backend: str) -> None:
+    if written_for is None and device_of(backend) == "cpu":
         complain(f"note: on a CPU, a model compiled with `target = {backend}` runs faster")

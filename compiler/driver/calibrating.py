@@ -83,7 +83,7 @@ def _crops(
     values = ir.convenience.create_value_mapping(model.graph)
     model.graph.outputs[:] = [values[name] for name in names]
     run_passes(model, goal, [Pass.FOLD, Pass.SIMPLIFY, Pass.EXPAND])
-    runner = CpuRunner(ir.to_proto(model).SerializeToString(), "onnxruntime")
+    runner = CpuRunner(ir.to_proto(model).SerializeToString())
     each = (runner.run(feeds).values() for feeds in batches)
     live = (crop for crops, is_live in each for crop in crops[is_live])
     if (first := next(live, None)) is None:

@@ -51,10 +51,10 @@ def _target(spec: Spec) -> Problems:
     except DetcError as error:
         yield spec.at("export.version").problem(str(error), "change or remove this")
         return
-    if export.precision == "int8" and not target.has_int8:
+    if export.precision == "int8" and "int8" not in target.precisions:
         message = f"{target.target} has no int8 convolutions"
         yield spec.at("export.precision").problem(message, "use `fp16`, or `target = tensorrt`")
-    if export.precision == "bf16" and not target.has_bf16:
+    if export.precision == "bf16" and "bf16" not in target.precisions:
         hint = "use `target = openvino`, `tensorrt_rtx`, or `tensorrt` from version 10.15"
         yield spec.at("export.precision").problem(f"{target} has no bf16 convolutions", hint)
     if export.opset > target.max_opset:

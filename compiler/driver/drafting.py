@@ -21,6 +21,7 @@ from detc.compiler.reference import Rows
 from detc.compiler.search.drafter import Search
 from detc.compiler.spec import resources
 from detc.compiler.spec.reading import parse_spec
+from detc.compiler.targets.catalog import release
 from detc.compiler.verification.data.coco import Annotations, Instance
 from detc.compiler.verification.data.dataset import Dataset
 from detc.compiler.verification.evaluation.pipeline import predicted
@@ -103,7 +104,7 @@ def _compiled(found: Draft, output: Path) -> tuple[Draft, Compiled]:
         with quiet():
             return found, compile_and_try(frontend_for(spec).translate(spec, None))
     except TargetError as error:
-        if spec.settings.export.target != "portable":
+        if release(spec.settings.export.target).backend is not None:
             raise
         note = (
             f"{MARK} `portable` does not take it: {' '.join(error.diagnostics[0].message.split())}"

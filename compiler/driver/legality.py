@@ -13,12 +13,12 @@ from detc.compiler.driver.compiled import Compiled
 from detc.compiler.passes.definition import Goal
 from detc.compiler.program import Program
 from detc.compiler.targets import rules
+from detc.compiler.targets.catalog import release
 from detc.compiler.targets.checker import Blocker, check, check_target, static_rules
 from detc.grammar.diagnostics import Diagnostic
 from detc.runtime.jobs import trial
+from detc.runtime.model.backends import device_of
 from detc.runtime.system.progress import announce
-
-_ON_THIS_CPU = {"portable": "onnxruntime", "onnxruntime": "onnxruntime", "openvino": "openvino"}
 
 
 def require_legal(model: ir.Model, goal: Goal, at: Places) -> None:
@@ -28,8 +28,8 @@ def require_legal(model: ir.Model, goal: Goal, at: Places) -> None:
 
 def require_runnable(compiled: Compiled, program: Program) -> None:
     """No rule knows every fault of a runtime, so one that is here gets to try the file."""
-    backend = _ON_THIS_CPU.get(program.export.target)
-    if backend is None or importlib.util.find_spec(backend) is None:
+    backend = release(program.export.target).backend or "onnxruntime"
+    if device_of(backend) != "cpu" or importlib.util.find_spec(backend) is None:
         return
     announce(f"Trying the model on {backend}")
     if failure := trial.failure_of(compiled.proto.SerializeToString(), backend):

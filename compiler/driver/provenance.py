@@ -47,6 +47,7 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         versions={tool: version(tool) for tool in tools},
         target=target.target,
         target_version=target.version or None,
+        backend=target.backend,
         precision=program.precision,
         outputs=program.the(Outputs).layout,
         input=program.input,

@@ -110,7 +110,7 @@ def run_nodes(
     graph = onnx.helper.make_graph(list(map(ir.to_proto, nodes)), "part", [], results, constants)
     opsets = [onnx.helper.make_opsetid("", opset)]
     model = onnx.helper.make_model_gen_version(graph, opset_imports=opsets)
-    return list(CpuRunner(model.SerializeToString(), "portable").run({}).values())
+    return list(CpuRunner(model.SerializeToString()).run({}).values())
 
 
 def weight_and_bias(node: ir.Node) -> tuple[Array, Array] | None:
@@ -148,3 +148,10 @@ def _swap_input(node: ir.Node, index: int, value: ir.Value) -> None:
     node.replace_input_with(index, value)
     if old is not None and not old.uses() and (constant := old.producer()) and constant.graph:
         constant.graph.remove(constant, safe=True)
+
+
+def copy_initializer(value: ir.Value, name: str, into: ir.Graph) -> ir.Value:
+    assert value.const_value is not None
+    tensor = ir.tensor(value.const_value.numpy(), name=name)
+    into.register_initializer(copy := ir.val(name, value.dtype, value.shape, const_value=tensor))
+    return copy

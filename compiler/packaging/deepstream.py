@@ -50,7 +50,7 @@ def _problems(model: StoredModel) -> Iterator[str]:
         yield "DeepStream builds its own engine: package the ONNX file"
     if about.outputs != "deepstream":
         yield "DeepStream reads other outputs: compile with `export { outputs = deepstream }`"
-    if about.target not in ("portable", "tensorrt"):
+    if about.backend not in (None, "tensorrt"):
         yield f"DeepStream runs TensorRT, and this model's `target` is {about.target}"
     if about.output_tensors[-1].name != LIMITS_HIT:
         yield "this copy is packaged for DeepStream already: package the original"

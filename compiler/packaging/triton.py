@@ -59,7 +59,7 @@ def _config(model: StoredModel, name: str) -> Any:
         input=list(map(_tensor, about.input_tensors)),
         output=list(map(_tensor, about.output_tensors)),
     )
-    if about.target == "onnxruntime":
+    if about.backend == "onnxruntime":
         config.instance_group.add(kind="KIND_CPU")
     elif not model.library:
         _guard(config.optimization, about)

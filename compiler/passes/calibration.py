@@ -36,7 +36,7 @@ def calibrate(model: ir.Model, goal: Goal, batches: Iterable[Tensors]) -> dict[s
         op.output(watch.name, watch.figures)
     run_passes(model, goal, [Pass.FOLD, Pass.SIMPLIFY, Pass.EXPAND])
     data = ir.to_proto(model).SerializeToString()
-    runner = CpuRunner(data, "onnxruntime", enable_mem_pattern=False, enable_cpu_mem_arena=False)
+    runner = CpuRunner(data, enable_mem_pattern=False, enable_cpu_mem_arena=False)
     for feeds in batches:
         outputs = runner.run(feeds)
         if not all(np.isfinite(array).all() for array in outputs.values()):

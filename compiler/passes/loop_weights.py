@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from detc.compiler.graph.nodes import bodies_of
+from detc.compiler.graph.nodes import bodies_of, copy_initializer
 from detc.compiler.passes.conditions import INLINED
 from detc.compiler.passes.definition import Definition, Goal, no_node
 from detc.compiler.passes.rewriter import Rewriter
@@ -29,11 +29,7 @@ def _move_in(rewriter: Rewriter, goal: Goal) -> None:
         for convolution, place, value in _outer_weights(loop):
             (body,), name = bodies_of(loop), f"{value.name}_in_{number}"
             if name not in body.initializers:
-                assert value.const_value is not None
-                tensor = ir.tensor(value.const_value.numpy(), name=name)
-                body.register_initializer(
-                    ir.val(name, value.dtype, value.shape, const_value=tensor)
-                )
+                copy_initializer(value, name, body)
             convolution.replace_input_with(place, body.initializers[name])
 
 

@@ -10,6 +10,7 @@ from detc.compiler.common.opset import BF16_OPSET
 from detc.compiler.targets.passes import INT8_PASSES, STANDARD_PASSES, Pass
 from detc.compiler.targets.rules import Rule
 from detc.runtime.errors import DetcError
+from detc.runtime.model.backends import BACKENDS, Device, device_of
 
 _LOOP_OPS = {"Loop", "Identity"}
 
@@ -62,16 +63,28 @@ class Release:
     def __str__(self) -> str:
         return f"{self.target} {self.version}".strip()
 
+    @property
+    def backend(self) -> str | None:
+        """The one that its models are written for. Each but `portable` has its own."""
+        return self.target if self.target in BACKENDS else None
+
+    @property
+    def device(self) -> Device | None:
+        return device_of(self.backend)
+
+    @property
+    def precisions(self) -> tuple[str, ...]:
+        """From the widest to the narrowest."""
+        has = {
+            "fp32": True,
+            "bf16": Pass.BF16 in self.passes and self.max_opset >= BF16_OPSET,
+            "fp16": True,
+            "int8": not INT8_PASSES.isdisjoint(self.passes),
+        }
+        return tuple(name for name, is_had in has.items() if is_had)
+
     def accepts(self, op_type: str, dtype: str) -> bool:
         return all(rule.accepts(op_type, dtype) for rule in self.rules)
-
-    @property
-    def has_int8(self) -> bool:
-        return not INT8_PASSES.isdisjoint(self.passes)
-
-    @property
-    def has_bf16(self) -> bool:
-        return Pass.BF16 in self.passes and self.max_opset >= BF16_OPSET
 
     def without(self, op_types: Collection[str]) -> Self:
         """With no choice and no pass that would need one of these ops."""

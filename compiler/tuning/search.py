@@ -8,7 +8,6 @@ from detc.compiler.common.words import count
 from detc.compiler.driver.pipeline import lower_to_calls
 from detc.compiler.frontends.shared.drafts import Values, only
 from detc.compiler.passes.sparing import layers_of
-from detc.compiler.targets.catalog import release
 from detc.compiler.tuning.patterns import covering, groups_of
 from detc.compiler.tuning.trials import Laboratory, Trial
 from detc.runtime.errors import DetcError
@@ -73,14 +72,12 @@ class Search:
     def _precisions(self) -> list[str]:
         if self._asked_for:
             return [name for name in _BY_WIDTH[1:] if name in self._asked_for]
-        export = self._lab.job.spec.settings.export
-        target, is_a_cpus = (
-            release(export.target, export.version),
-            export.target in ("onnxruntime", "openvino"),
-        )
-        has = {"fp16": not is_a_cpus, "bf16": target.has_bf16, "int8": target.has_int8}
-        is_quantised = self._lab.job.translation.program.is_quantised
-        return [] if is_quantised else [name for name, is_had in has.items() if is_had]
+        if self._lab.job.translation.program.is_quantised:
+            return []
+        target = self._lab.target
+        # A CPU computes fp16 by widening it.
+        gainless = ("fp32", "fp16") if target.device == "cpu" else ("fp32",)
+        return [name for name in target.precisions if name not in gainless]
 
     def _in(self, precision: str) -> Iterator[Trial]:
         settings = only(

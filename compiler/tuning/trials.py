@@ -11,6 +11,8 @@ from detc.compiler.driver.compiled import Compiled
 from detc.compiler.driver.job import Job
 from detc.compiler.frontends.shared.drafts import Values
 from detc.compiler.spec.writing import write_value
+from detc.compiler.targets.catalog import release
+from detc.compiler.targets.target import Release
 from detc.compiler.verification.data.dataset import Dataset
 from detc.compiler.verification.reporting.report import Report
 from detc.runtime.errors import DetcError
@@ -55,13 +57,14 @@ class Laboratory:
     _first: tuple[Runner, list[Tensors]] | None = field(default=None, init=False)
 
     @property
-    def target(self) -> str:
-        return self.job.spec.settings.export.target
+    def target(self) -> Release:
+        export = self.job.spec.settings.export
+        return release(export.target, export.version)
 
     @property
     def backend(self) -> str:
         """On which its speed counts."""
-        return "onnxruntime" if self.target == "portable" else self.target
+        return self.target.backend or "onnxruntime"
 
     def tried(self, label: str, settings: Values) -> Trial:
         announce(f"Trying {label}")
@@ -71,7 +74,7 @@ class Laboratory:
 
     def verified(self, job: Job, compiled: Compiled, pictures: Sequence[Path]) -> Report:
         """OpenVINO rounds int8 in its own way. Only a simulation is sure to round bf16."""
-        is_openvinos = self.target == "openvino" and job.spec.settings.export.precision != "bf16"
+        is_openvinos = self.backend == "openvino" and job.spec.settings.export.precision != "bf16"
         dataset = replace(self.dataset, pictures=pictures)
         return job.verify(compiled, dataset, "openvino" if is_openvinos else None)
 

@@ -15,6 +15,7 @@ from detc.compiler.spec import resources
 from detc.compiler.spec.entries import nest
 from detc.compiler.spec.schema import Settings
 from detc.compiler.spec.writing import write_spec
+from detc.compiler.targets.target import Release
 from detc.compiler.tuning.search import OutOfTime, Search
 from detc.compiler.tuning.shares import Shares, divided
 from detc.compiler.tuning.trials import Laboratory, Trial
@@ -32,7 +33,7 @@ _CALIBRATION = "export.calibration"
 class Tuned:
     search: Search
     shares: Shares
-    target: str
+    target: Release
     backend: str
     stopped: str | None
     """Why the search ended early."""
@@ -56,7 +57,7 @@ class Tuned:
             yield f"Speed is against fp32, on `{self.backend}` on this machine."
         if any(trial.report.ap for trial in search.trials):
             yield "Box AP is at the spec's threshold, on the search's pictures."
-        if self.target == "portable":
+        if self.target.backend is None:
             yield "For a GPU, set the spec's `target` and tune again: it gains from other settings."
         yield _how_it_was_judged(shares)
         if search.best and search.best.judged is not None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from detc.runtime.errors import DetcError, first_line
 from detc.runtime.jobs.folders import Outcome, Work
-from detc.runtime.runners import ON_GPU
+from detc.runtime.model.backends import device_of
 from detc.runtime.system.libraries import require
 from detc.runtime.system.progress import announce
 
@@ -63,7 +63,7 @@ def spread(work: Work, paths: Sequence[Path], address: str | None) -> Iterator[O
     with _connected(address) as ray:
         size = work.session.metadata.input.batch * _BATCHES_PER_TASK
         tasks = math.ceil(len(paths) / size)
-        resource = "GPU" if work.session.backend in ON_GPU else "CPU"
+        resource = "GPU" if device_of(work.session.backend) == "gpu" else "CPU"
         if not (available := int(ray.cluster_resources().get(resource, 0))):
             raise DetcError(f"the Ray cluster has no {resource} to run the model on")
         items = [{"path": os.fsencode(path.absolute())} for path in paths]

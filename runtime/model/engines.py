@@ -44,7 +44,7 @@ def logger_for(library: str) -> Any:
 def build_from(
     model: StoredModel, library: str | None = None, *, tf32: bool = False
 ) -> StoredModel:
-    library = library or installed_library(model.metadata.target)
+    library = library or installed_library(model.metadata.backend)
     announce(f"Building the engine with {library}")
     engine = build_engine(model.data, library, precision=model.metadata.precision, tf32=tf32)
     return StoredModel(engine, model.metadata, library)

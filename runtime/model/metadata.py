@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from detc.runtime.errors import DetcError
+from detc.runtime.model.backends import Device, device_of
 from detc.runtime.model.carried import Carried, Stage
 from detc.runtime.model.migrations import migrated
 
@@ -82,6 +83,8 @@ class Metadata(_Record):
     versions: dict[str, str]
     target: str
     target_version: str | None
+    backend: str | None
+    """The one that it was written for. None if it is portable."""
     precision: str
     outputs: Literal["default", "packed", "deepstream"]
     input: InputFormat
@@ -114,6 +117,10 @@ class Metadata(_Record):
     """Whether its network sees only 8 bits of a pixel."""
     stages: tuple[Stage, ...]
     carried: tuple[Carried, ...]
+
+    @property
+    def device(self) -> Device | None:
+        return device_of(self.backend)
 
     @property
     def pastes_masks(self) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,8 +53,14 @@ def weight_bytes(proto: onnx.ModelProto) -> int:
     """Wherever they are kept."""
     return sum(
         math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-        for tensor in proto.graph.initializer
+        for tensor in _initializers(proto.graph)
     )
+
+
+def _initializers(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for attribute in (each for node in graph.node for each in node.attribute if each.HasField("g")):
+        yield from _initializers(attribute.g)
 
 
 def parse_onnx(data: bytes, origin: PathLike) -> onnx.ModelProto:

@@ -29,7 +29,7 @@ def _config(about: Metadata) -> dict[str, object]:
         return {"EXECUTION_MODE_HINT": "ACCURACY"}
     # Left alone, it computes everything in bf16 or fp16 on CPUs that can: boxes included.
     config: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32"}
-    if about.target != "openvino" or about.prequantised:
+    if about.backend != "openvino" or about.prequantised:
         # Its int8 kernels overflow on 8-bit weights without VNNI, and it misreads a Concat of
         # quantised and float tensors. So Q/DQ pairs that were not placed for it round in float.
         config["LP_TRANSFORMS_MODE"] = "NO"

@@ -40,15 +40,13 @@ _TYPES = {"float": "float32", "double": "float64"}
 
 
 class CpuRunner:
-    def __init__(
-        self, model: bytes, target: str, *, prequantised: bool = False, **settings: object
-    ) -> None:
-        """`target`: what the model was compiled for. `settings` are ONNX Runtime's own."""
+    def __init__(self, model: bytes, about: Metadata | None = None, **settings: object) -> None:
+        """`about` is a compiled model's. `settings` are ONNX Runtime's own."""
         options = _options(**settings)
-        if target != "onnxruntime":
+        if about is None or about.backend != "onnxruntime":
             # Its int8 weights use all 8 bits, which these kernels can overflow: round in float.
             options.add_session_config_entry("session.disable_quant_qdq", "1")
-        elif prequantised:
+        elif about.prequantised:
             # So may another tool's weights. This takes wider kernels on the CPUs that need them.
             options.add_session_config_entry("session.x64quantprecision", "1")
         self._session = _session(model, ["CPUExecutionProvider"], options)
@@ -155,13 +153,7 @@ def _require_cuda(ort: Any, card: dict[str, str]) -> None:
 def start(model: StoredModel, backend: str, options: Options) -> CpuRunner | OnItsOwnThread:
     if backend == "cuda":
         return OnItsOwnThread(lambda: CudaRunner(model, options).run)
-    about = model.metadata
-    return CpuRunner(
-        model.data,
-        about.target,
-        prequantised=about.prequantised,
-        intra_op_num_threads=options.threads,
-    )
+    return CpuRunner(model.data, model.metadata, intra_op_num_threads=options.threads)
 
 
 def _options(**settings: object) -> Any:

@@ -153,7 +153,7 @@ def runner_for(name):
     del proto.graph.input[:]
     proto.graph.input.append(first)  # SFace lists former weights as inputs too
     proto.ir_version = max(proto.ir_version, 10)
-    runner = CpuRunner(proto.SerializeToString(), "onnxruntime")
+    runner = CpuRunner(proto.SerializeToString())
     return lambda pixels: list(runner.run({first.name: pixels}).values())
 
 

@@ -115,6 +115,6 @@ def test_a_gpu_backend_gets_an_actor_for_each_gpu(cluster, paths, monkeypatch):
         def _outcome(self, path, *rest):
             return Outcome(path, warnings=list(map(str, ray.get_gpu_ids())))
 
-    monkeypatch.setattr("detc.runtime.jobs.cluster.ON_GPU", ["onnxruntime"])
+    monkeypatch.setattr("detc.runtime.jobs.cluster.device_of", lambda backend: "gpu")
     work = Reporting(Session(demo().stored, None, Options(threads=1)), "letterbox")
     assert [outcome.warnings for outcome in spread(work, paths[:9], None)] == [["0"]] * 9

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from detc.compiler.graph.nodes import copy_initializer
 from detc.compiler.passes.conditions import INLINED
 from detc.compiler.passes.definition import Condition, Definition, Goal, Offenders
 from detc.compiler.passes.rewriter import Rewriter
@@ -29,11 +30,7 @@ def _unshare(rewriter: Rewriter, goal: Goal) -> None:
     for number, node in enumerate(graph):
         for place, value in _shared(node):
             name = f"{value.name}_{number}_{place}"
-            assert value.const_value is not None
-            tensor = ir.tensor(value.const_value.numpy(), name=name)
-            own = ir.val(name, value.dtype, value.shape, const_value=tensor)
-            graph.register_initializer(own)
-            node.replace_input_with(place, own)
+            node.replace_input_with(place, copy_initializer(value, name, graph))
 
 
 def _offenders(model: ir.Model, goal: Goal) -> Offenders:

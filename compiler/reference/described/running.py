@@ -13,7 +13,7 @@ PICKS, SCORES = "detc_picks_{}", "detc_scores_{}"
 class Runnable:
     def __init__(self, proto: onnx.ModelProto) -> None:
         # For `portable`, quantised layers round as ONNX defines, in no kernel that may overflow.
-        self._runner = CpuRunner(proto.SerializeToString(), "portable")
+        self._runner = CpuRunner(proto.SerializeToString())
 
     def __call__(self, feeds: Raw) -> Raw:
         outputs = self._runner.run({name: x.contiguous().numpy() for name, x in feeds.items()})

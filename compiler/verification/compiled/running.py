@@ -12,14 +12,12 @@ from detc.runtime.model.stored import StoredModel, entry, parse_onnx
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.runners import Runner, choose_backend, open_runner
 
-_CPU_TARGETS = ("onnxruntime", "openvino")
-
 
 class ModelUnderTest:
     def __init__(self, model: StoredModel, backend: str | None) -> None:
         self.model, self.is_an_engine = model, model.library is not None
         self.metadata = about = model.metadata
-        is_for_a_gpu = about.precision == "fp16" and about.target not in _CPU_TARGETS
+        is_for_a_gpu = about.precision == "fp16" and about.device != "cpu"
         is_on_onnxruntime = (backend or model.library or "onnxruntime") == "onnxruntime"
         self.simulated = (
             is_on_onnxruntime and not model.library and (is_for_a_gpu or about.precision == "bf16")

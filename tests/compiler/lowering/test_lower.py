@@ -65,7 +65,7 @@ def test_one_call_for_each_step_gives_the_compiled_models_results(family, target
     onnx.checker.check_model(proto := ir.to_proto(model), full_check=True)
     frame = case.program.input
     feeds = pack([fit_picture(case.pictures(1)[0], frame, None)], frame)
-    ours, compiled = CpuRunner(proto.SerializeToString(), target).run(feeds), case.run(feeds)
+    ours, compiled = CpuRunner(proto.SerializeToString()).run(feeds), case.run(feeds)
     assert list(ours) == list(compiled) and compiled["num_detections"].all()
     for name in compiled:
         np.testing.assert_allclose(ours[name], compiled[name], atol=1e-3, err_msg=name)
