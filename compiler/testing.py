@@ -8,8 +8,9 @@ from detc.compiler.analysis.inspection import describe, inspect
 from detc.compiler.driver.api import verify
 from detc.compiler.driver.compiled import Compiled
 from detc.compiler.verification.reporting.report import Report
+from detc.runtime import runners
 from detc.runtime.errors import EngineError
-from detc.runtime.model import engines, stored
+from detc.runtime.model import stored
 from detc.runtime.system.files import PathLike
 
 if TYPE_CHECKING:
@@ -38,10 +39,10 @@ def assert_legal(
 
 
 def assert_builds(model: Compiled | PathLike, backend: str | None = None) -> None:
-    """`tensorrt` or `tensorrt_rtx` builds an engine. The second needs no GPU for that."""
+    """TensorRT builds an engine, or an NPU's compiler the network. Only `tensorrt` needs a GPU."""
     __tracebackhide__ = True
     try:
-        engines.build_from(stored.from_proto(_proto(model)), backend)
+        runners.build(stored.from_proto(_proto(model)), backend)
     except EngineError as error:
         raise AssertionError(str(error)) from None
 

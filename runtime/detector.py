@@ -13,6 +13,7 @@ from PIL import Image
 from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.jobs.finder import OVERLAP, Finder
 from detc.runtime.jobs.session import Session
+from detc.runtime.model.backends import simulation_note
 from detc.runtime.model.contract import advice
 from detc.runtime.model.controls import Threshold
 from detc.runtime.model.stored import read_model
@@ -35,10 +36,11 @@ _WHICH_COLOR = (
 
 
 class Detector:
-    """A compiled model, from an ONNX file or a TensorRT engine that `detc build` made.
+    """A compiled model, from an ONNX file, or from an engine or a folder that `detc build` made.
 
-    `backend` is `onnxruntime`, `cuda`, `openvino`, `tensorrt` or `tensorrt_rtx`. By default an
-    ONNX file runs on ONNX Runtime's CPU provider, and an engine on the library that built it.
+    `backend` is `onnxruntime`, `cuda`, `openvino`, `tensorrt`, `tensorrt_rtx`, `webgpu`, `qnn` or
+    `rknn`. By default an ONNX file runs on ONNX Runtime's CPU provider, and anything else on the
+    backend that built it. `simulate` runs a model for an NPU on its vendor's simulator.
     `color` is the order of the arrays and tensors that it is given, by default RGB.
     `threshold` may be a list by label. `iou`, or a threshold below the spec's, needs `adjustable`.
     On a GPU, `device` is the card's number, and `tf32` allows rounding past the fp32 tolerances.
@@ -57,15 +59,18 @@ class Detector:
         tf32: bool = False,
         device: int = 0,
         iou: float | None = None,
+        simulate: bool = False,
     ) -> None:
         if color not in (None, "rgb", "bgr"):
             raise DetcError(f'`color` is "rgb" or "bgr", not {color!r}')
-        options = Options(tf32=tf32, device=device)
+        options = Options(tf32=tf32, device=device, simulate=simulate)
         self._session, self._color = Session(read_model(path), backend, options), color
         fit = None if fit is None else checked_fit(fit)
         self._finder = Finder(self._session, fit, overlap, threshold, iou=iou)
         self._stream: Stream | None = None
         self._session.start()
+        if simulate:
+            warnings.warn(simulation_note(self._session.backend), DetcWarning, stacklevel=2)
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ class DetcError(Exception):
 
 
 class EngineError(DetcError):
-    """TensorRT refused the model."""
+    """TensorRT, or an NPU's compiler, refused the model."""
 
 
 class UnreadablePicture(DetcError):

@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from detc.compiler.common.node_names import step_of
 from detc.runtime.model import contract
+from detc.runtime.model.backends import place_of
 from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import Tensors, fit_picture, pack
 from detc.runtime.pictures.loading import load_picture
@@ -20,6 +21,7 @@ from detc.runtime.results.detections import canonical
 from detc.runtime.runners import choose_backend, open_runner
 from detc.runtime.runners.options import Options
 from detc.runtime.runners.ort import CpuRunner
+from detc.runtime.runners.webgpu import count_copies
 from detc.runtime.system.progress import announce
 
 _PROFILED_RUNS = 3
@@ -44,6 +46,8 @@ class Benchmark:
     peak_memory_mb: float
     """Of this process, so without a GPU's."""
     steps_ms: dict[str, float]
+    copies: int | None = None
+    """On WebGPU: those between the CPU and the GPU, inside the graph."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -56,34 +60,56 @@ class Benchmark:
             f"  throughput: {self.pictures_per_second:.2f} pictures a second",
             f"  peak memory: {self.peak_memory_mb:.0f} MB, loaded in {self.load_seconds:.1f} s",
         ]
+        if self.copies is not None:
+            lines.append(f"  copies between the CPU and the GPU, inside the graph: {self.copies}")
         total = sum(self.steps_ms.values())
         lines += [f"  {step:24}{ms:9.1f} ms{ms / total:6.0%}" for step, ms in self.steps_ms.items()]
         return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A simulator's times say nothing of a device's, so there are none."""
+
+    backend: str
+    batch: int
+    detections: float
+    simulated: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        place = place_of(self.backend, simulated=True)
+        found = f"  detections: {self.detections:.0f} a picture"
+        return f"1 run on {place}, whose times say nothing of a device's\n{found}"
 
 
 def bench(
     model: StoredModel,
     picture: Path | None,
     backend: str | None,
+    options: Options,
     *,
     warmup: int,
     runs: int,
-    tf32: bool = False,
-) -> Benchmark:
-    backend = choose_backend(model, backend)
+) -> Benchmark | Simulation:
+    backend = choose_backend(model, backend, simulate=options.simulate)
     batch = model.metadata.input.batch
     feeds = _feeds(model, picture)
     announce("Loading the model")
     start = time.perf_counter()
-    runner = open_runner(model, backend, Options(tf32=tf32, live_rows_only=True))
+    runner = open_runner(model, backend, replace(options, live_rows_only=True))
     load_seconds = time.perf_counter() - start
+    if options.simulate:
+        return Simulation(backend, batch, _detections(runner.run(feeds)))
     laps = []
     for number in range(warmup + runs):
         announce("Run", number + 1, warmup + runs)
         start = time.perf_counter()
         outputs = runner.run(feeds)
         laps.append(time.perf_counter() - start)
-    detections = float(canonical(outputs)[contract.COUNT].mean())
+    detections = _detections(outputs)
     peak = _peak_bytes()
     del runner  # profiling loads the model again
     seconds = laps[warmup:]
@@ -98,7 +124,12 @@ def bench(
         pictures_per_second=batch * runs / sum(seconds),
         peak_memory_mb=peak / 1e6,
         steps_ms=_by_step(model, feeds) if backend == "onnxruntime" else {},
+        copies=count_copies(model, options) if backend == "webgpu" else None,
     )
+
+
+def _detections(outputs: Tensors) -> float:
+    return float(canonical(outputs)[contract.COUNT].mean())
 
 
 def _peak_bytes() -> int:

@@ -108,7 +108,7 @@ def inspect(
             model if own else _folded(proto), static_rules(loops=against.choices.has_any_loop)
         ),
         target=f"{against.target} {version}" if version else str(against),
-        blockers=check_target(model, against),
+        blockers=check_target(model, against, own.parts if own else None),
         weight_bytes=weight_bytes(proto),
     )
 

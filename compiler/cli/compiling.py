@@ -10,7 +10,16 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Force, Overrides, SpecPath, Status
+from detc.compiler.cli.terminal import (
+    AsJson,
+    Backend,
+    Force,
+    Overrides,
+    Python,
+    Simulate,
+    SpecPath,
+    Status,
+)
 from detc.compiler.common import overwriting
 from detc.compiler.verification.reporting.report import Report
 from detc.runtime.errors import DetcError
@@ -83,11 +92,15 @@ def compile(
     overrides: Overrides = None,
     as_json: AsJson = False,
     force: Force = False,
+    simulate: Simulate = False,
+    python: Python = None,
 ) -> None:
     """Compile a spec to one static ONNX file."""
-    job = start_job(spec, overrides, reference)
+    from detc.runtime.runners.options import Options
+
+    job, options = start_job(spec, overrides, reference), Options(simulate=simulate, python=python)
     output, dataset = output or Path(f"{spec.stem}.onnx"), None
-    if then_verify or images or annotations or reference or baseline or page:
+    if then_verify or images or annotations or reference or baseline or page or simulate:
         from detc.compiler.driver.evidence import Evidence, gather
 
         dataset = gather(job.spec, Evidence(images, annotations, None, fit.value, baseline))
@@ -101,7 +114,8 @@ def compile(
     with showing_progress():
         compiled, report = job.compile(), None
         try:
-            report = None if dataset is None else job.verify(compiled, dataset, None, output.name)
+            if dataset is not None:
+                report = job.verify(compiled, dataset, None, output.name, options)
         except DetcError:
             _save(compiled, output, describe, passed=False)
             raise
@@ -153,7 +167,8 @@ def _described(compiled: Compiled) -> bytes:
 def verify(
     spec: SpecPath,
     model: Annotated[
-        Path | None, typer.Option(help="An ONNX file or an engine. By default, a fresh compile.")
+        Path | None,
+        typer.Option(help="An ONNX file, or what `build` made. By default, a fresh compile."),
     ] = None,
     images: Images = None,
     backend: Backend = None,
@@ -171,16 +186,19 @@ def verify(
     overrides: Overrides = None,
     as_json: AsJson = False,
     force: Force = False,
+    simulate: Simulate = False,
+    python: Python = None,
 ) -> None:
     """Compare a compiled model's detections with the original's."""
     from detc.compiler.driver.evidence import Evidence, gather
+    from detc.runtime.runners.options import Options
 
-    job = start_job(spec, overrides, reference)
+    job, options = start_job(spec, overrides, reference), Options(simulate=simulate, python=python)
     dataset = gather(job.spec, Evidence(images, annotations, predictions, fit.value, baseline))
     inputs = [model, annotations, predictions, baseline, *dataset.pictures]
     _require_free([(page, overwriting.REPORT)], [*job.files(), *inputs], force)
     with showing_progress():
-        report = job.verify(model, dataset, backend)
+        report = job.verify(model, dataset, backend, options=options)
     terminal.report(report, as_json=as_json)
     _finish(report, page)
 

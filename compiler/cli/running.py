@@ -16,10 +16,11 @@ from detc.compiler.cli import results, signals, terminal, urls
 from detc.compiler.cli.compiling import FitChoice
 from detc.compiler.cli.destinations import Destinations
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Force, Status
+from detc.compiler.cli.terminal import AsJson, Backend, Force, ModelPath, Python, Simulate, Status
 from detc.compiler.common.words import count
 from detc.runtime.errors import DetcError, UnreadablePicture
 from detc.runtime.model import contract
+from detc.runtime.model.backends import simulation_note
 from detc.runtime.system import listing
 from detc.runtime.system.progress import announce
 
@@ -39,7 +40,7 @@ def _path_option(metavar: str, text: str) -> Any:
 
 
 def run(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file or an engine.")],
+    model: ModelPath,
     images: Annotated[
         list[str],
         typer.Argument(metavar="INPUT...", help="Pictures, videos, folders, or a stream's URL."),
@@ -68,6 +69,8 @@ def run(
         Path | None, _path_option("FILE", "Trust this CA's certificate, for a stream.")
     ] = None,
     force: Force = False,
+    simulate: Simulate = False,
+    python: Python = None,
 ) -> None:
     """Detect objects in pictures and videos."""
     from detc.runtime.jobs.folders import Work
@@ -87,7 +90,10 @@ def run(
         stack.enter_context(showing_progress())
         announce("Loading the model")
         threads = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
-        session = Session(stored.read_model(model), backend, Options(threads))
+        options = Options(threads, simulate=simulate, python=python)
+        session = Session(stored.read_model(model), backend, options)
+        if simulate:
+            terminal.complain(f"note: {simulation_note(session.backend)}")
         way = inputs.checked_fit(fit.value)
         work = Work(session, way, bool(coco), bool(draw), overlap, threshold, iou, bool(yolo))
         channels = session.metadata.input.channels

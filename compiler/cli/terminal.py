@@ -14,9 +14,12 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from detc.runtime.errors import DetcError, first_line, on_one_line
-from detc.runtime.model.backends import device_of
+from detc.runtime.model.backends import BACKENDS, device_of
 
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .det file.")]
+ModelPath = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="An ONNX file, or what `build` made of one.")
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: postprocess.nms.iou=0.6"),
@@ -26,8 +29,14 @@ Force = Annotated[
     bool, typer.Option("--force", help="Also replace files that may hold someone's work.")
 ]
 Backend = Annotated[
-    str | None,
-    typer.Option(help="onnxruntime (the default), cuda, openvino, tensorrt or tensorrt_rtx."),
+    str | None, typer.Option(help=f"One of {', '.join(BACKENDS)}. By default, the first.")
+]
+Simulate = Annotated[
+    bool, typer.Option("--simulate", help="Run a model for an NPU on its vendor's simulator.")
+]
+Python = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="The Python with Rockchip's toolkit, or DETC_RKNN_PYTHON."),
 ]
 
 unread = threading.Event()

@@ -9,7 +9,7 @@ import typer
 from detc.compiler.cli import terminal
 from detc.compiler.cli.compiling import Labels, Reference, start_job
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import Force, SpecPath, Status
+from detc.compiler.cli.terminal import Force, Python, Simulate, SpecPath, Status
 from detc.compiler.common import overwriting
 
 
@@ -43,17 +43,21 @@ def tune(
         ),
     ] = False,
     force: Force = False,
+    simulate: Simulate = False,
+    python: Python = None,
 ) -> None:
     """Find the fastest precision that still verifies, and write it as a small spec."""
     from detc.compiler.driver.evidence import Evidence, gather
     from detc.compiler.tuning import tuner
+    from detc.runtime.runners.options import Options
 
     job, output = start_job(spec, None, reference), output or Path(f"{spec.stem}-tuned.det")
     overwriting.require_free(output, overwriting.EDITABLE, force=force, inputs=job.files())
     dataset = gather(job.spec, Evidence(images, annotations))
     precisions = [choice.value for choice in precision or []]
+    options = Options(simulate=simulate, python=python)
     with showing_progress():
-        tuned = tuner.tune(job, spec, dataset, output, minutes, precisions, tighten_bounds)
+        tuned = tuner.tune(job, spec, dataset, output, minutes, precisions, tighten_bounds, options)
     terminal.say(tuned)
     if (best := tuned.search.best) is None:
         terminal.say("Nothing passed on the pictures that were held back, or written.")

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,6 +50,15 @@ def unused_name(path: Path, mark: str) -> Path:
 
 def same_as(data: bytes) -> Kind:
     return Kind("differs from what detc would write", lambda path: files.read(path) == data)
+
+
+def is_a_built_folder(path: Path) -> bool:
+    """Then each file of a model in it is detc's own, and as detc wrote it."""
+    from detc.runtime.model.stored import read_model
+
+    with suppress(DetcError):
+        return read_model(path).built_parts is not None
+    return False
 
 
 def _start(path: Path) -> bytes:

@@ -42,6 +42,7 @@ def verify(
     overrides: Sequence[str] = (),
     reference: str | Callable[[Pixels], Any] | None = None,
     baseline: PathLike | None = None,
+    simulate: bool = False,
 ) -> Report:
     """Compares a compiled model with the original, on a folder or a list of pictures.
 
@@ -49,14 +50,17 @@ def verify(
     `annotations`, a COCO file or a folder of YOLO labels, add AP, and a `baseline` is another
     compiled model whose AP must be kept. Saved `predictions`, as COCO results, check the spec
     itself. So does a `reference`: your function from an RGB array to boxes, scores and labels.
-    `fit` is as for a `Detector`, for pictures of another size.
+    `fit`, for pictures of another size, and `simulate` are as for a `Detector`.
     """
     from detc.compiler.driver.evidence import Evidence, gather
     from detc.compiler.driver.job import Job
+    from detc.runtime.runners.options import Options
 
     overrides = [overrides] if isinstance(overrides, str) else overrides
     if isinstance(reference, str):
         overrides, reference = [*overrides, f"verify.reference={reference}"], None
     job = Job(spec, model, overrides)
     given = Evidence(images, annotations, predictions, fit, baseline, reference)
-    return job.verify(compiled, gather(job.spec, given), backend)
+    return job.verify(
+        compiled, gather(job.spec, given), backend, options=Options(simulate=simulate)
+    )

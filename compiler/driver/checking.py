@@ -10,7 +10,9 @@ from detc.compiler.spec.cautions import cautions
 from detc.compiler.spec.reading import Reader, parse_spec, read_source
 from detc.compiler.spec.rules import RULES, Constraint, Problems
 from detc.compiler.spec.spec import Spec
+from detc.compiler.spec.vocabulary import OFF
 from detc.compiler.targets.catalog import release
+from detc.compiler.targets.target import Release
 from detc.grammar.diagnostics import Diagnostic
 from detc.grammar.source import Source
 from detc.runtime.errors import DetcError
@@ -36,7 +38,7 @@ def diagnose(
 
 
 def all_rules(spec: Spec) -> Iterable[Constraint]:
-    for_its_target = Constraint(_target, needs=("export.target",))
+    for_its_target = Constraint(_target, needs=("export.target", "export.chip", "export.precision"))
     return (*RULES, *frontend_for(spec).rules, EVERY_STAGE_IS_SOUND, for_its_target)
 
 
@@ -57,8 +59,37 @@ def _target(spec: Spec) -> Problems:
     if export.precision == "bf16" and "bf16" not in target.precisions:
         hint = "use `target = openvino`, `tensorrt_rtx`, or `tensorrt` from version 10.15"
         yield spec.at("export.precision").problem(f"{target} has no bf16 convolutions", hint)
+    yield from _npu(spec, target) if target.device == "npu" else _no_chip(spec, target)
     if export.opset > target.max_opset:
         hint = "lower it, or name a later `version` of a specific `target`"
         yield spec.at("export.opset").problem(
             f"{target} takes opsets up to {target.max_opset}", hint
+        )
+
+
+def _no_chip(spec: Spec, target: Release) -> Problems:
+    if spec.settings.export.chip is not None:
+        hint = "remove this, or use `target = qnn` or `rknn`"
+        yield spec.at("export.chip").problem(f"{target.target} takes no `chip`", hint)
+
+
+def _npu(spec: Spec, target: Release) -> Problems:
+    export, name = spec.settings.export, target.target
+    chips = ", ".join(f'"{chip}"' for chip in target.chips)
+    if export.chip is None:
+        yield spec.at("export.target").problem(f"{name} needs a `chip`", f"add one of {chips}")
+    elif export.chip not in target.chips:
+        near = next((chip for chip in target.chips if chip.lower() == export.chip.lower()), None)
+        hint = f'write it as "{near}"' if near else f"those with fp16 are {chips}"
+        yield spec.at("export.chip").problem(f"detc knows no such chip for {name}", hint)
+    if export.precision == "fp32":
+        place = spec.at("export.precision" if spec.uses("export.precision") else "export.target")
+        yield place.problem(f"{name} has no fp32", "set `precision` to `fp16` or `int8`")
+    if export.precision == "fp16" and export.keep_float:
+        hint = "remove this. In an `int8` model it keeps layers in fp16"
+        yield spec.at("export.keep_float").problem(f"{name} has no fp32 to keep layers in", hint)
+    if any(path != OFF for path in (spec.settings.postprocess.each or {}).values()):
+        message = f"{name} takes a detector that is one network, and a stage is a second"
+        yield spec.at("postprocess.each").problem(
+            message, "remove this, or choose another `target`"
         )

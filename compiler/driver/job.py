@@ -25,6 +25,7 @@ from detc.runtime.system.files import PathLike
 if TYPE_CHECKING:
     from detc.compiler.verification.data.dataset import Dataset
     from detc.compiler.verification.reporting.report import Report
+    from detc.runtime.runners.options import Options
 
 
 _DIGITS_SHOWN = 12
@@ -91,6 +92,7 @@ class Job:
         dataset: Dataset,
         backend: str | None,
         name: str = "a fresh compile",
+        options: Options | None = None,
     ) -> Report:
         translation = self.translation  # first, since it checks that torch can be imported
         from detc.compiler.driver.pipeline import compile_translation
@@ -108,7 +110,9 @@ class Job:
         variants = Variants(
             self._translation_with, lambda other: from_proto(compile_translation(other).proto)
         )
-        return verify_model(translation, model, dataset, variants, backend=backend, name=name)
+        return verify_model(
+            translation, model, dataset, variants, backend=backend, options=options, name=name
+        )
 
     def _translation_with(self, overrides: Sequence[str]) -> Translation:
         job = self.variant(*overrides)

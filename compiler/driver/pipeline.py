@@ -10,16 +10,19 @@ from detc.compiler.common.errors import SpecError, TargetError
 from detc.compiler.common.quiet import quiet
 from detc.compiler.driver.calibrating import goal_of, observe
 from detc.compiler.driver.compiled import Compiled
-from detc.compiler.driver.legality import require_legal, require_runnable
+from detc.compiler.driver.legality import require_fit, require_legal, require_runnable
 from detc.compiler.driver.provenance import with_metadata
 from detc.compiler.frontends.interface import Translation
+from detc.compiler.graph import marks
 from detc.compiler.graph.errors import BadNode, BuildError, NotInOpset, PastLimit
 from detc.compiler.lowering.lower import lower
 from detc.compiler.passes import sparing
 from detc.compiler.passes.definition import Goal
 from detc.compiler.passes.manager import legalize
+from detc.compiler.passes.parting import find_cuts
 from detc.compiler.program import Program
 from detc.grammar.diagnostics import closest
+from detc.runtime.model.metadata import Cuts
 from detc.runtime.system.progress import announce
 
 
@@ -33,8 +36,8 @@ def compile_translation(translation: Translation) -> Compiled:
     program = translation.program
     goal = calibrated_goal(program)
     model = lower_to_calls(program)
-    make_legal(model, program, goal)
-    return with_metadata(model, translation)
+    parts = make_legal(model, program, goal)
+    return with_metadata(model, translation, parts)
 
 
 def lower_to_calls(program: Program) -> ir.Model:
@@ -51,15 +54,21 @@ def lower_to_calls(program: Program) -> ir.Model:
     return model
 
 
-def make_legal(model: ir.Model, program: Program, goal: Goal) -> None:
+def make_legal(model: ir.Model, program: Program, goal: Goal) -> Cuts | None:
+    """Leaves the model as it is to be stored, and gives the places where it comes apart."""
     announce(f"Checking the graph for {goal.target}")
     with _building(program):
         legalize(model, goal)
-    require_legal(model, goal, program.at)
+    parts = find_cuts(model.graph) if program.is_one_network else None
+    require_legal(model, goal, parts, program.at)
+    for node in model.graph.all_nodes():
+        marks.clear(node)
+    return parts
 
 
 def calibrated_goal(program: Program) -> Goal:
     goal = goal_of(program.export)
+    require_fit(program, goal.target)
     if goal.precision != "int8":
         return goal
     with _building(program):

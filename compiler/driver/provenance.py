@@ -19,19 +19,20 @@ from detc.compiler.targets.catalog import release
 from detc.runtime.model import metadata
 from detc.runtime.model.carried import carried_by
 from detc.runtime.model.contract import KEYPOINTS, is_background
-from detc.runtime.model.metadata import Metadata, TensorFormat
+from detc.runtime.model.metadata import Cuts, Metadata, TensorFormat
 
 _ON_TENSOR_CORES = PRODUCTS | {"Einsum", "GRU", "LSTM", "RNN"}
 
 
-def with_metadata(model: ir.Model, translation: Translation) -> Compiled:
-    model.metadata_props[metadata.KEY] = _describe(model.graph, translation).model_dump_json()
+def with_metadata(model: ir.Model, translation: Translation, parts: Cuts | None = None) -> Compiled:
+    about = _describe(model.graph, translation, parts)
+    model.metadata_props[metadata.KEY] = about.model_dump_json()
     for name, values in translation.program.controls.items():  # for a host with no JSON parser
         model.metadata_props[f"{metadata.KEY}.{name}"] = " ".join(map(str, values))
     return Compiled(ir.to_proto(model))
 
 
-def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
+def _describe(graph: ir.Graph, translation: Translation, parts: Cuts | None) -> Metadata:
     program, settings = translation.program, translation.spec.settings
     target, crop = release(program.export.target, program.export.version), program.find(Crop)
     tools = ("detc", *translation.libraries, "onnx", "onnxscript")
@@ -48,6 +49,7 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         target=target.target,
         target_version=target.version or None,
         backend=target.backend,
+        chip=program.export.chip,
         precision=program.precision,
         outputs=program.the(Outputs).layout,
         input=program.input,
@@ -68,6 +70,7 @@ def _describe(graph: ir.Graph, translation: Translation) -> Metadata:
         rounds_to_bytes=program.input.dtype == "uint8" or program.the(Resize).filter != "linear",
         stages=stages,
         carried=tuple(carried_by({each.name: each.shape for each in outputs}, stages)),
+        parts=parts,
     )
 
 

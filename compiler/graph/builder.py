@@ -42,6 +42,7 @@ class Cursor:
     scope: Scope
     step: str = "input"
     role: Role | None = None
+    origin: str | None = None
 
 
 class Ops:
@@ -169,6 +170,7 @@ class Ops:
         node = ir.node(op_type, inputs, attributes, outputs=outputs, name=name, domain=domain)
         node.version = OPSET
         marks.set_role(node, self.cursor.role)
+        marks.set_origin(node, self.cursor.origin)
         self.cursor.builder.add_node(node)
         return node
 

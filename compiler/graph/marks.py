@@ -6,7 +6,7 @@ from enum import Enum
 import onnx_ir as ir
 
 _ROLE, _STEP, _KIND = "detc.role", "detc.step", "detc.network"
-_LAYER, _SPARED = "detc.layer", "detc.spared"
+_LAYER, _SPARED, _ORIGIN = "detc.layer", "detc.spared", "detc.origin"
 
 
 class Role(str, Enum):
@@ -39,6 +39,16 @@ def set_layer(node: ir.Node, name: str) -> None:
     node.metadata_props[_LAYER] = name
 
 
+def origin_of(node: ir.Node) -> str | None:
+    """The layer of the user's model that it came from, for messages."""
+    return node.metadata_props.get(_ORIGIN)
+
+
+def set_origin(node: ir.Node, name: str | None) -> None:
+    if name:
+        node.metadata_props[_ORIGIN] = name
+
+
 def is_spared(node: ir.Node) -> bool:
     """Whether it stays in fp32 at every precision."""
     return _SPARED in node.metadata_props
@@ -54,7 +64,7 @@ def copy_marks(source: ir.Node, copy: ir.Node | None) -> None:
 
 
 def clear(node: ir.Node) -> None:
-    for key in (_ROLE, _LAYER, _SPARED):
+    for key in (_ROLE, _LAYER, _SPARED, _ORIGIN):
         node.metadata_props.pop(key, None)
 
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from detc.compiler.graph.builder import Ops
 from detc.compiler.graph.errors import BadNode, BuildError
-from detc.compiler.graph.marks import Role, is_spared, layer_of, set_layer, spare
+from detc.compiler.graph.marks import Role, is_spared, layer_of, origin_of, set_layer, spare
 from detc.compiler.graph.nodes import (
     PRODUCTS,
     array_of,
@@ -49,7 +49,8 @@ def splice(
     for node in graph:
         if node.op_type != "Constant":
             operands = [ours(value) if value and value.name else None for value in node.inputs]
-            with op.marked(None if node in unlearned else Role.LEARNED):
+            role = None if node in unlearned else Role.LEARNED
+            with op.moved(role=role, origin=origin_of(node) or _layer_name(node)):
                 results = _copy(op, node, operands, written_out or {})
             if node.op_type in PRODUCTS and (copy := results[0].inner.producer()):
                 set_layer(copy, layer_of(node) or _layer_name(node))

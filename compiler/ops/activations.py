@@ -8,4 +8,5 @@ from detc.compiler.graph import Ops, Value
 def gelu(op: Ops, x: Value, approximate: str = "none") -> Value:
     if approximate == "tanh":
         return 0.5 * x * (1 + op.Tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * (1 + op.Erf(x / math.sqrt(2)))
+    # Rockchip's compiler recognises it only in this order.
+    return x * 0.5 * (op.Erf(x / math.sqrt(2)) + 1)

@@ -74,18 +74,18 @@ class Upright(Boxes):
 
     def overlaps(self, op: Ops, others: Self, iou: Iou) -> Value:
         first, second = self.numbers, others.numbers
-        across = second.transpose(0, 2, 1)
+        across = [_as_a_row(second[..., side : side + 1]) for side in range(4)]
         width, height = (
             op.Relu(
-                op.Min(first[..., axis + 2, None], across[:, axis + 2, None])
-                - op.Max(first[..., axis, None], across[:, axis, None])
+                op.Min(first[..., axis + 2, None], across[axis + 2])
+                - op.Max(first[..., axis, None], across[axis])
             )
             for axis in (0, 1)
         )
         shared = width * height
         # An empty box shares nothing. Giving it an area keeps 0 / 0 out of the graph.
         one, other = (op.Max(area(op, boxes), 1e-30) for boxes in (first, second))
-        union = one + other.reshape(second.shape[0], 1, -1) - shared
+        union = one + _as_a_row(other) - shared
         return shared / union > (iou[..., None] if isinstance(iou, Value) else _round_down(iou))
 
     def shifted(self, by: Shift) -> Self:
@@ -118,7 +118,7 @@ class Rotated(Boxes):
         So the distance is compared, and each pair is spared an exponential and a root.
         """
         x1, y1, a1, b1, c1, root1 = self._gaussians(op)
-        x2, y2, a2, b2, c2, root2 = (v.transpose(0, 2, 1) for v in others._gaussians(op))
+        x2, y2, a2, b2, c2, root2 = map(_as_a_row, others._gaussians(op))
         a, b, c, dx, dy = a1 + a2, b1 + b2, c1 + c2, x1 - x2, y1 - y2
         determinant = a * b - c * c
         apart = (a * (dy * dy) + b * (dx * dx) - 2 * c * dx * dy) / (determinant + _EPSILON)
@@ -206,6 +206,11 @@ def area(op: Ops, boxes: Value) -> Value:
     """[..., 4] corners -> [..., 1]."""
     size = boxes[..., 2:] - boxes[..., :2]
     return size[..., :1] * size[..., 1:]
+
+
+def _as_a_row(column: Value) -> Value:
+    """[B,M,1] -> [B,1,M]. A Transpose would be moved onto the flags, where WebGPU has none."""
+    return column.reshape(column.shape[0], 1, -1)
 
 
 def _round_down(threshold: float) -> float:

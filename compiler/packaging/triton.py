@@ -20,6 +20,8 @@ _WAIT_MICROSECONDS = 5_000
 
 
 def bundle(model: StoredModel, name: str, *, batching: bool = False) -> Bundle:
+    if model.metadata.device == "npu":
+        raise DetcError("Triton has no backend for an NPU: compile the model for another `target`")
     if model.library == "tensorrt_rtx":
         raise DetcError(
             "Triton loads TensorRT's engines, not TensorRT-RTX's: package the ONNX file, or build "

@@ -1,5 +1,7 @@
 """A check for NaN must not be all that needs a transpose, a change of layout or an fp32 copy."""
 
+from functools import partial
+
 import numpy as np
 import onnx_ir as ir
 
@@ -16,7 +18,7 @@ def is_check(node: ir.Node) -> bool:
     return role_of(node) is Role.FINITE_CHECK and node.op_type == "Reshape"
 
 
-def _cheaper(op: Ops, node: ir.Node) -> Value | None:
+def _cheaper(goal: Goal, op: Ops, node: ir.Node) -> Value | None:
     if not is_check(node):
         return None
     tensor, batch = first_operand(op, node), shape_of(node.outputs[0])[0]
@@ -28,6 +30,8 @@ def _cheaper(op: Ops, node: ir.Node) -> Value | None:
         if transpose := made_by(tensor.inner, "Transpose"):
             keeps_pictures_apart = order_of(transpose)[0] == 0
             tensor = first_operand(op, transpose) if keeps_pictures_apart else tensor
+        elif len(tensor.shape) == 4 and goal.target.device == "npu":  # it pools only small planes
+            tensor = _channel_means(op, tensor)
         elif len(tensor.shape) == 4:
             tensor = op.GlobalAveragePool(tensor)
         return tensor.reshape(batch, -1)
@@ -44,12 +48,12 @@ def _widened_only_for_this(op: Ops, tensor: Value) -> Value | None:
 def _channel_means(op: Ops, planes: Value) -> Value:
     """Halved, and weighted before they are summed, so that no order of adding can overflow."""
     channels = planes.shape[1]
-    weights = op.constant(np.full((1, channels, 1, 1), 0.5 / channels), FLOAT16)
+    weights = op.constant(np.full((1, channels, 1, 1), 0.5 / channels), planes.dtype)
     return op.Conv(planes, weights, kernel_shape=[1, 1])
 
 
 def _cheapen(rewriter: Rewriter, goal: Goal) -> None:
-    rewriter.rewrite(_cheaper)
+    rewriter.rewrite(partial(_cheaper, goal))
 
 
 CHEAPEN_CHECKS = Definition(

@@ -11,6 +11,7 @@ import numpy as np
 
 from detc.compiler.graph import BOOL, FLOAT, Ops, Value
 from detc.compiler.ops.sampling import grid_sample
+from detc.compiler.targets.rules import has_partial_windows
 
 _NEAREST = {
     "mode": "nearest",
@@ -119,12 +120,44 @@ def _hard_sigmoid(op: Ops, x: Value, alpha: float = 0.2, beta: float = 0.5) -> V
     return op.Clip(x * alpha + beta, 0, 1)
 
 
+def _space_to_depth(op: Ops, x: Value, blocksize: int) -> Value:
+    """Each result is one tap of a convolution."""
+    channels, window = x.shape[1], (blocksize, blocksize)
+    taps = np.eye(channels * blocksize**2).reshape(-1, *window, channels).transpose(0, 3, 1, 2)
+    return op.Conv(x, taps, strides=window)
+
+
+def _average_pool(op: Ops, x: Value, **attributes: Any) -> Value | None:
+    """Where windows reach over the edge: a convolution, and a gain for each place."""
+    is_plain = attributes.get("auto_pad", "NOTSET") == "NOTSET" and "dilations" not in attributes
+    if len(x.shape) != 4 or not is_plain or not has_partial_windows(attributes):
+        return None
+    window, strides = attributes["kernel_shape"], attributes.get("strides", (1, 1))
+    pads, counts = list(attributes.get("pads", [0] * 4)), []
+    for axis, (length, side, stride) in enumerate(zip(x.shape[2:], window, strides, strict=True)):
+        before, after = pads[axis], pads[axis + 2]
+        whole = math.ceil if attributes.get("ceil_mode") else math.floor
+        starts = np.arange(whole((before + length + after - side) / stride) + 1) * stride - before
+        if starts[-1] >= length:  # runtimes disagree on a window that lies wholly outside
+            return None
+        low, high = (
+            (-before, length + after) if attributes.get("count_include_pad") else (0, length)
+        )
+        counts.append(np.minimum(starts + side, high) - np.maximum(starts, low))
+        pads[axis + 2] = max(after, int(starts[-1]) + side - length)
+    area, channels = math.prod(window), x.shape[1]
+    taps = np.full((channels, 1, *window), 1 / area)
+    means = op.Conv(x, taps, strides=strides, pads=pads, group=channels)
+    return op.Mul(means, area / np.outer(*counts))
+
+
 def _flatten(op: Ops, x: Value, axis: int = 1) -> Value:
     return x.reshape(math.prod(x.shape[:axis]), -1)
 
 
 EXPANSIONS: dict[str, Callable[..., Value | None]] = {
     "Abs": lambda op, x: op.Max(x, 0 - x),
+    "AveragePool": _average_pool,
     "Ceil": lambda op, x: 0 - op.Floor(0 - x),
     "Clip": _clip,
     "Flatten": _flatten,
@@ -140,6 +173,7 @@ EXPANSIONS: dict[str, Callable[..., Value | None]] = {
     "Max": lambda op, x, y: op.Where(x < y, y, x),
     "Min": lambda op, x, y: op.Where(y < x, y, x),
     "Mish": lambda op, x: x * op.Tanh(op.Softplus(x)),
+    "Or": lambda op, x, y: ~(~x & ~y),
     "Pad": _pad,
     "ReduceMax": _integers_as_floats("ReduceMax"),
     "ReduceSum": _integers_as_floats("ReduceSum"),
@@ -147,7 +181,8 @@ EXPANSIONS: dict[str, Callable[..., Value | None]] = {
     "Resize": _resize,
     "Sigmoid": lambda op, x: 1 / (1 + op.Exp(0 - x)),
     "Softmax": _softmax,
+    "SpaceToDepth": _space_to_depth,
     "Where": _where,
 }
-PARTIAL = {"Gemm", "GridSample", "Pad", "ReduceMax", "ReduceSum", "Resize", "Where"}
+PARTIAL = {"AveragePool", "Gemm", "GridSample", "Pad", "ReduceMax", "ReduceSum", "Resize", "Where"}
 """The expansions that cover only some cases."""

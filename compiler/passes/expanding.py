@@ -6,6 +6,7 @@ import onnx
 import onnx_ir as ir
 
 from detc.compiler.graph import Ops, Value
+from detc.compiler.graph.marks import Role, role_of
 from detc.compiler.graph.nodes import attributes_of, shape_of
 from detc.compiler.passes.conditions import AS_WRITTEN, INLINED
 from detc.compiler.passes.definition import Condition, Definition, Goal, Offenders
@@ -25,11 +26,13 @@ def _is_inner_softmax(node: ir.Node) -> bool:
 def _is_ruled_out(goal: Goal, node: ir.Node) -> bool:
     if node.op_type in (*goal.forbid, *goal.target.choices.avoids):
         return True
-    if goal.target.choices.transposes_for_softmax and _is_inner_softmax(node):
+    is_learned = role_of(node) is Role.LEARNED
+    is_on_an_npu = is_learned and goal.target.device == "npu"
+    if goal.target.choices.transposes_for_softmax and _is_inner_softmax(node) and not is_on_an_npu:
         return not _SOFTMAX_PARTS & set(goal.forbid)
     if not onnx.defs.has(node.op_type, goal.opset):
         return True
-    return not goal.target.accepts(node.op_type, operand_type(node))
+    return not goal.target.accepts(node.op_type, operand_type(node), in_the_network=is_learned)
 
 
 def _expanded(goal: Goal, op: Ops, node: ir.Node) -> Value | None:

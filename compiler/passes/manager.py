@@ -6,7 +6,6 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import PostconditionError, PreconditionError
 
-from detc.compiler.graph import marks
 from detc.compiler.passes import (
     channels_last,
     checks,
@@ -18,6 +17,7 @@ from detc.compiler.passes import (
     loop_weights,
     opset,
     precision,
+    silu,
     simplifying,
     sinking,
     sparse,
@@ -28,7 +28,7 @@ from detc.compiler.passes import (
 from detc.compiler.passes.bars import skipping
 from detc.compiler.passes.conditions import STATIC
 from detc.compiler.passes.definition import Condition, Definition, Goal
-from detc.compiler.passes.int8 import quantizing, shielding, unsharing
+from detc.compiler.passes.int8 import quantizing, separating, shielding, unsharing
 from detc.compiler.passes.rewriter import Rewriter
 from detc.compiler.targets.passes import Pass
 
@@ -37,6 +37,7 @@ DEFINITIONS: dict[Pass, Definition] = {
     Pass.INT8_SYMMETRIC: quantizing.SYMMETRIC,
     Pass.INT8_UNSIGNED: quantizing.UNSIGNED,
     Pass.INT8_AFTER_ACTIVATIONS: quantizing.AFTER_ACTIVATIONS,
+    Pass.INT8_WHOLE: quantizing.WHOLE,
     Pass.INLINE: inlining.INLINE,
     Pass.FOLD: folding.FOLD,
     Pass.MERGE_FOCUS: focus.MERGE_FOCUS,
@@ -54,6 +55,8 @@ DEFINITIONS: dict[Pass, Definition] = {
     Pass.UNSHARE: unsharing.UNSHARE,
     Pass.SHIELD: shielding.SHIELD,
     Pass.LOOP_WEIGHTS: loop_weights.LOOP_WEIGHTS,
+    Pass.EXACT_SILU: silu.EXACT_SILU,
+    Pass.SEPARATE: separating.SEPARATE,
     Pass.EXPAND: expanding.EXPAND,
     Pass.CONVERT_OPSET: opset.CONVERT_OPSET,
 }
@@ -65,10 +68,7 @@ def passes_for(goal: Goal) -> list[Pass]:
 
 
 def legalize(model: ir.Model, goal: Goal) -> None:
-    """Runs the target's passes, and leaves the model as it is to be stored."""
     run_passes(model, goal, passes_for(goal))
-    for node in model.graph.all_nodes():
-        marks.clear(node)
     oldest_format = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", goal.opset)])
     model.ir_version = oldest_format
 

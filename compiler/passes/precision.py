@@ -43,9 +43,12 @@ def _has_bf16_in_onnx(op_type: str) -> bool:
 def _type_for(node: ir.Node, narrow: ir.DataType, goal: Goal) -> ir.DataType:
     """Products are narrow and statistics fp32. Any other layer follows its widest live input."""
     computed = [value for value in _float_inputs(node) if value.const_value is None]
-    if role_of(node) not in _MAY_NARROW or not computed or node.op_type in _STATISTICS:
+    if role_of(node) not in _MAY_NARROW or not computed:
         return FLOAT
-    if node.op_type == "GridSample":  # 16 bits cannot tell far positions apart, even constant ones
+    if "fp32" not in goal.target.precisions:
+        return narrow
+    # 16 bits cannot tell far positions apart, even constant ones.
+    if node.op_type in (*_STATISTICS, "GridSample"):
         return FLOAT
     if is_spared(node) or (narrow == BFLOAT16 and not _takes_bf16(node.op_type, goal)):
         return FLOAT

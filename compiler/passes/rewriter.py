@@ -53,7 +53,7 @@ class Rewriter:
                 self._rewrite(body, rule)
             step, role = step_of(node.name) or "", marks.role_of(node)
             last = graph[-1]
-            with self.op.moved(builder=builder, step=step, role=role):
+            with self.op.moved(builder=builder, step=step, role=role, origin=marks.origin_of(node)):
                 results = rule(self.op, node)
                 if results is not None:
                     self._redirect(node, [results] if isinstance(results, Value) else results)

@@ -12,7 +12,7 @@ from detc.compiler.program.checking import misfits
 from detc.compiler.program.described import ReadColumns, ReadKeypoints
 from detc.compiler.program.geometry import Geometry
 from detc.compiler.program.kinds import Kind
-from detc.compiler.program.layers import KeypointHead
+from detc.compiler.program.layers import KeypointHead, ProposalHead
 from detc.compiler.program.network import Network, Shape
 from detc.compiler.program.outputs import Masks, Outputs, PrototypeMasks, Restore
 from detc.compiler.program.preprocess import Input, Resize
@@ -50,6 +50,7 @@ class Export:
     keep_float: tuple[str, ...] = ()
     """Patterns of the layers that stay in fp32."""
     quantizes_early_layers: bool = False
+    chip: str | None = None
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,11 @@ class Program:
     @property
     def stages(self) -> list[RunStage]:
         return [step for step in self.steps if isinstance(step, RunStage)]
+
+    @property
+    def is_one_network(self) -> bool:
+        """Whether all its learned layers come before any box is chosen."""
+        return not self.stages and self.find(ProposalHead) is None
 
     @property
     def has_rotated_boxes(self) -> bool:

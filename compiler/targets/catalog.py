@@ -1,6 +1,7 @@
 """Every target, by name."""
 
-from detc.compiler.targets import onnxruntime, openvino, tensorrt
+from detc.compiler.targets import npus, onnxruntime, openvino, tensorrt
+from detc.compiler.targets.passes import Pass, standard_passes
 from detc.compiler.targets.target import Choices, Release, Target
 from detc.grammar.diagnostics import suggest
 from detc.runtime.errors import DetcError
@@ -14,18 +15,24 @@ _PORTABLE_RULES = (
     *openvino.RULES,
 )
 # OpenCV 5.1 gives a product with a HardSigmoid the shape of that, not the broadcast one.
-_AVOIDED = (*tensorrt.AVOIDED, "HardSigmoid")
+# WebGPU has no Or, and no SpaceToDepth, which ONNX Runtime would make of a focus layer.
+_AVOIDED = (*tensorrt.AVOIDED, "HardSigmoid", "Or")
+_PORTABLE_PASSES = standard_passes(before_narrowing=(Pass.MERGE_FOCUS,))
 _PORTABLE_CHOICES = Choices(avoids=_AVOIDED, max_top_k=tensorrt.MAX_TOP_K, gather_elements=1 << 22)
 
 TARGETS = {
     target.name: target
     for target in (
-        Target((Release("portable", "", 17, _PORTABLE_RULES, _PORTABLE_CHOICES),)),
+        Target(
+            (Release("portable", "", 17, _PORTABLE_RULES, _PORTABLE_CHOICES, _PORTABLE_PASSES),)
+        ),
         onnxruntime.ONNXRUNTIME,
         onnxruntime.CUDA,
         tensorrt.TENSORRT,
         tensorrt.TENSORRT_RTX,
         openvino.OPENVINO,
+        npus.QNN,
+        npus.RKNN,
     )
 }
 

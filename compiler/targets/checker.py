@@ -9,6 +9,7 @@ import onnx_ir as ir
 from detc.compiler.targets import rules
 from detc.compiler.targets.rules import Rule
 from detc.compiler.targets.target import Release
+from detc.runtime.model.metadata import Cuts
 
 _PROMISE = "detc's promise of static graphs"
 _SEQUENCE_OPS = """ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase
@@ -32,12 +33,22 @@ def static_rules(*, loops: bool) -> tuple[Rule, ...]:
     )
 
 
-def check_target(model: ir.Model, release: Release) -> list[Blocker]:
-    found = check(model, release.rules)
+def check_target(model: ir.Model, release: Release, parts: Cuts | None = None) -> list[Blocker]:
+    """A model without `parts` is taken to be all network."""
+    if release.host_rules is None or parts is None:
+        found = check(model, release.rules)
+    else:
+        network = network_of(model, parts)
+        found = check(network, release.rules) + check(model, release.host_rules)
     if (opset := model.opset_imports.get("", 0)) > release.max_opset:
         reason = f"takes opsets up to {release.max_opset}, and this is {opset}"
         found.insert(0, Blocker(reason, f"the release notes of {release}", ()))
     return found
+
+
+def network_of(model: ir.Model, parts: Cuts) -> ir.Model:
+    graph = ir.convenience.extract(model.graph, parts.canvas, parts.results)
+    return ir.Model(graph, ir_version=model.ir_version)
 
 
 def check(model: ir.Model, against: Sequence[Rule]) -> list[Blocker]:

@@ -59,7 +59,7 @@ RULES_CUDA: tuple[Rule, ...] = (
 )
 
 # Small blocks and chunks stay in the cache, and a Loop skips the work that a picture does not need.
-_ON_CPU = Choices(
+ON_CPU = Choices(
     loops=True,
     second_tries=True,
     exact_products=True,
@@ -77,8 +77,8 @@ _CPU_PASSES = passes_for_a_cpu(
 )
 ONNXRUNTIME = Target(
     (
-        Release("onnxruntime", "1.22", 22, RULES_CPU, _ON_CPU, _CPU_PASSES),
-        Release("onnxruntime", "1.32", 28, _CPU, _ON_CPU, _CPU_PASSES),
+        Release("onnxruntime", "1.22", 22, RULES_CPU, ON_CPU, _CPU_PASSES),
+        Release("onnxruntime", "1.32", 28, _CPU, ON_CPU, _CPU_PASSES),
     )
 )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # `detc check` reads the targets, and has no time to import ONNX
     import onnx_ir as ir
@@ -206,6 +206,43 @@ class SymmetricQuantisation(Rule):
             zero.const_value is None or zero.const_value.numpy().any()
         ):
             yield f"{node.op_type} takes only a constant zero point of 0"
+
+
+@dataclass(frozen=True)
+class ErfOnlyInGelu(Rule):
+    """The compiler has no Erf, but recognises `x * 0.5 * (erf(x / sqrt(2)) + 1)`."""
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        if node.op_type == "Erf":
+            around = [[n.op_type for n in ns] for ns in (node.predecessors(), node.successors())]
+            if around not in ([["Div"], ["Add"]], [["Mul"], ["Add"]]):
+                yield "has Erf only inside a GELU"
+
+
+@dataclass(frozen=True)
+class WholeWindows(Rule):
+    """An AveragePool must divide each window by the same number."""
+
+    otherwise: str
+
+    def against_node(self, node: ir.Node) -> Reasons:
+        given = {name: attribute.value for name, attribute in node.attributes.items()}
+        if node.op_type == "AveragePool" and has_partial_windows(given):
+            yield f"an AveragePool whose windows reach over the edge {self.otherwise}"
+
+
+def has_partial_windows(attributes: Mapping[str, Any]) -> bool:
+    is_padded = any(attributes.get("pads", ())) or "SAME" in attributes.get("auto_pad", "")
+    leaves_padding_out = is_padded and not attributes.get("count_include_pad")
+    return leaves_padding_out or bool(attributes.get("ceil_mode"))
+
+
+@dataclass(frozen=True)
+class UnitSteps(Rule):
+    def against_node(self, node: ir.Node) -> Reasons:
+        steps = node.inputs[4] if node.op_type == "Slice" and len(node.inputs) > 4 else None
+        if steps is not None and steps.const_value and (steps.const_value.numpy() != 1).any():
+            yield "Slice takes no `steps`"
 
 
 @dataclass(frozen=True)

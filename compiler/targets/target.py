@@ -59,6 +59,9 @@ class Release:
     rules: tuple[Rule, ...]
     choices: Choices
     passes: tuple[Pass, ...] = STANDARD_PASSES
+    host_rules: tuple[Rule, ...] | None = None
+    """For a device that runs only a model's network: the rules for the rest."""
+    chips: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.target} {self.version}".strip()
@@ -76,15 +79,16 @@ class Release:
     def precisions(self) -> tuple[str, ...]:
         """From the widest to the narrowest."""
         has = {
-            "fp32": True,
+            "fp32": self.device != "npu",
             "bf16": Pass.BF16 in self.passes and self.max_opset >= BF16_OPSET,
             "fp16": True,
             "int8": not INT8_PASSES.isdisjoint(self.passes),
         }
         return tuple(name for name, is_had in has.items() if is_had)
 
-    def accepts(self, op_type: str, dtype: str) -> bool:
-        return all(rule.accepts(op_type, dtype) for rule in self.rules)
+    def accepts(self, op_type: str, dtype: str, *, in_the_network: bool = True) -> bool:
+        rules = self.rules if in_the_network or self.host_rules is None else self.host_rules
+        return all(rule.accepts(op_type, dtype) for rule in rules)
 
     def without(self, op_types: Collection[str]) -> Self:
         """With no choice and no pass that would need one of these ops."""

@@ -43,18 +43,21 @@ class Search:
 
     def improvements(self) -> Iterator[Trial]:
         """Each has been verified on the pictures that were held back, and beats the one before."""
-        export = self._lab.job.spec.settings.export
-        in_fp32 = {} if export.precision == "fp32" else {"export.precision": "fp32"}
-        plain = self._tried("fp32", in_fp32)
+        widest = self._lab.target.precisions[0]
+        is_widest = self._lab.job.spec.settings.export.precision == widest
+        plain = self._tried(widest, {} if is_widest else {"export.precision": widest})
         if not plain.report:
             verdict = str(plain.report).splitlines()[0]
-            raise DetcError(f"the spec must verify in fp32 before it is tuned, and it is {verdict}")
+            raise DetcError(
+                f"the spec must verify in {widest} before it is tuned, and it is {verdict}"
+            )
         yield from self._if_better(plain)
         bounds = _tighter_bounds(plain) if self._tightens_bounds else {}
         yield from self._bounded(plain, bounds)
         for precision in self._precisions():
-            # It changes many detections, and is not always faster than fp16.
-            if precision == "int8" and plain.speed is None and not self._asked_for:
+            # It changes many detections, and only an NPU is sure to be faster for it.
+            is_wanted = self._asked_for or self._lab.target.device == "npu"
+            if precision == "int8" and plain.speed is None and not is_wanted:
                 self.refusals.append(_INT8_UNTIMED)
                 continue
             try:
@@ -70,14 +73,15 @@ class Search:
             yield from self._if_better(self._tried(f"{trial.label}, tighter bounds", settings))
 
     def _precisions(self) -> list[str]:
+        target = self._lab.target
         if self._asked_for:
-            return [name for name in _BY_WIDTH[1:] if name in self._asked_for]
+            narrower = _BY_WIDTH[_BY_WIDTH.index(target.precisions[0]) + 1 :]
+            return [name for name in narrower if name in self._asked_for]
         if self._lab.job.translation.program.is_quantised:
             return []
-        target = self._lab.target
         # A CPU computes fp16 by widening it.
-        gainless = ("fp32", "fp16") if target.device == "cpu" else ("fp32",)
-        return [name for name in target.precisions if name not in gainless]
+        gainless = ["fp16"] if target.device == "cpu" else []
+        return [name for name in target.precisions[1:] if name not in gainless]
 
     def _in(self, precision: str) -> Iterator[Trial]:
         settings = only(

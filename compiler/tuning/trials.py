@@ -3,7 +3,6 @@
 import statistics
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from detc.runtime.model.stored import from_proto
 from detc.runtime.pictures.inputs import Tensors, pack
 from detc.runtime.pictures.loading import load_picture
 from detc.runtime.runners import Runner, open_runner
+from detc.runtime.runners.options import Options
 from detc.runtime.system.progress import announce
 
 _TIMED_PICTURES, _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 5, 25
@@ -54,6 +54,7 @@ class Laboratory:
     job: Job
     dataset: Dataset
     search: Sequence[Path]
+    options: Options
     _first: tuple[Runner, list[Tensors]] | None = field(default=None, init=False)
 
     @property
@@ -73,17 +74,19 @@ class Laboratory:
         return Trial(label, settings, job, compiled, self.verified(job, compiled, self.search))
 
     def verified(self, job: Job, compiled: Compiled, pictures: Sequence[Path]) -> Report:
-        """OpenVINO rounds int8 in its own way. Only a simulation is sure to round bf16."""
+        """OpenVINO and NPUs round in their own ways. Only an imitation is sure to round bf16."""
         is_openvinos = self.backend == "openvino" and job.spec.settings.export.precision != "bf16"
+        backend = self.backend if is_openvinos or self.target.device == "npu" else None
         dataset = replace(self.dataset, pictures=pictures)
-        return job.verify(compiled, dataset, "openvino" if is_openvinos else None)
+        return job.verify(compiled, dataset, backend, options=self.options)
 
     def speed_of(self, trial: Trial) -> float | None:
         """Against the first that was timed, taking turns. None if the target cannot run here."""
-        runner = None
-        with suppress(DetcError):
-            runner = open_runner(from_proto(trial.compiled.proto), self.backend)
-        if runner is None:
+        if self.options.simulate:
+            return None
+        try:
+            runner = open_runner(from_proto(trial.compiled.proto), self.backend, self.options)
+        except DetcError:
             return None
         if self._first is None:
             self._first = runner, self._feeds(trial)

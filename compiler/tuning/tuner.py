@@ -23,6 +23,8 @@ from detc.compiler.verification.data.dataset import Dataset
 from detc.compiler.verification.reporting.report import Report
 from detc.grammar.formatter import quoted
 from detc.runtime.errors import DetcError
+from detc.runtime.model.backends import place_of
+from detc.runtime.runners.options import Options
 from detc.runtime.system import files
 from detc.runtime.system.listing import find_pictures
 
@@ -51,10 +53,13 @@ class Tuned:
         yield from _what_was_left_open(search.trials)
         if self.stopped:
             yield self.stopped
-        if any(trial.speed is None for trial in search.trials):
+        if any(trial.report.simulated for trial in search.trials):
+            yield f"It ran on {place_of(self.backend, simulated=True)}, so speed was not measured."
+        elif any(trial.speed is None for trial in search.trials):
             yield f"Speed was not measured, since `{self.backend}` cannot run it here."
         else:
-            yield f"Speed is against fp32, on `{self.backend}` on this machine."
+            widest = self.target.precisions[0]
+            yield f"Speed is against {widest}, on `{self.backend}` on this machine."
         if any(trial.report.ap for trial in search.trials):
             yield "Box AP is at the spec's threshold, on the search's pictures."
         if self.target.backend is None:
@@ -117,6 +122,7 @@ def tune(
     minutes: float,
     precisions: Sequence[str],
     tightens_bounds: bool = False,
+    options: Options | None = None,
 ) -> Tuned:
     until, own = time.monotonic() + 60 * minutes, resources.calibration(job.spec)
     pictures = [Path(str(picture)) for picture in dataset.pictures]
@@ -124,7 +130,7 @@ def tune(
     folder = output.with_suffix(".calibration")
     if shares.calibration and folder.exists():
         raise DetcError(f"{folder} exists already: remove it, or choose another name with `-o`")
-    lab, stopped = Laboratory(job, dataset, shares.search), None
+    lab, stopped = Laboratory(job, dataset, shares.search, options or Options()), None
     with tempfile.TemporaryDirectory() as scratch:
         # Under its final name, which a compiled model records.
         (copies := Path(scratch, folder.name)).mkdir()
@@ -137,7 +143,8 @@ def tune(
                 if _CALIBRATION in better.settings:
                     with files.writing(folder):
                         shutil.copytree(copies, folder, dirs_exist_ok=True)
-                files.write_atomically(output, _text(better, spec, output, shares).encode())
+                text = _text(better, lab.target.precisions[0], spec, output, shares)
+                files.write_atomically(output, text.encode())
         except OutOfTime:
             stopped = "The time ran out, so a faster result may exist: raise `--minutes`."
         except KeyboardInterrupt:
@@ -145,13 +152,13 @@ def tune(
     return Tuned(search, shares, lab.target, lab.backend, stopped)
 
 
-def _text(best: Trial, spec: Path, output: Path, shares: Shares) -> str:
+def _text(best: Trial, widest: str, spec: Path, output: Path, shares: Shares) -> str:
     settings = dict(best.settings)
     if _CALIBRATION in settings:
         settings[_CALIBRATION] = output.with_suffix(".calibration").name
     speed = "Its speed was not measured."
     if best.speed is not None:
-        speed = f"It ran at {best.speed:.2f} times the speed of fp32."
+        speed = f"It ran at {best.speed:.2f} times the speed of {widest}."
     header = textwrap.wrap(f"Made by `detc tune`. {speed} {_how_it_was_judged(shares)}", 98)
     parts = [
         "".join(f"# {line}\n" for line in header),

@@ -53,7 +53,7 @@ class Sides:
     def __init__(self, wanted: Translation, model: ModelUnderTest) -> None:
         self.wanted, self._model = wanted, model
         self.metadata, self.backend = model.metadata, model.backend
-        self.is_an_engine = model.is_an_engine
+        self.is_an_engine, self.options = model.is_an_engine, model.options
         geometry, given = wanted.program.geometry, wanted.spec.settings.verify
         region = geometry.region
         coarseness, side = region.width / geometry.extent[1], min(region.height, region.width)

@@ -22,6 +22,7 @@ from detc.runtime.jobs.finder import require_tileable
 from detc.runtime.model import contract
 from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import fit_for
+from detc.runtime.runners.options import Options
 from detc.runtime.system.progress import announce
 
 
@@ -32,6 +33,7 @@ def verify_model(
     variants: Variants,
     *,
     backend: str | None,
+    options: Options | None,
     name: str,
 ) -> Report:
     model = replace(model, metadata=migrated(model.metadata, wanted))
@@ -42,7 +44,7 @@ def verify_model(
         fit_for(model.metadata, dataset.fit)  # it refuses here, and not for each picture
     announce("Loading the compiled model")
     with quiet():
-        return _verified(wanted, ModelUnderTest(model, backend), dataset, variants, name)
+        return _verified(wanted, ModelUnderTest(model, backend, options), dataset, variants, name)
 
 
 def _verified(
@@ -83,6 +85,7 @@ def _verified(
         model=name,
         reference=wanted.reference.name,
         backend=model.backend,
+        simulated=model.options.simulate,
         precision=model.metadata.precision,
         tolerances=sides.allowed.distances,
         mismatch_tolerance=sides.allowed.mismatch,

@@ -19,8 +19,9 @@ class Session:
     def __init__(
         self, model: StoredModel, backend: str | None = None, options: Options | None = None
     ) -> None:
-        self.metadata, self.backend = model.metadata, choose_backend(model, backend)
         self._model, self._options = model, replace(options or Options(), live_rows_only=True)
+        self.metadata = model.metadata
+        self.backend = choose_backend(model, backend, simulate=self._options.simulate)
         self._runner: Runner | None = None
         self._lock = threading.RLock()
         _SESSIONS.add(self)

@@ -72,6 +72,17 @@ class TensorFormat(_Record):
     shape: tuple[int, ...]
 
 
+class Cuts(_Record):
+    """The tensors at which the graph comes apart into `before`, `network` and `after`."""
+
+    canvas: tuple[str, ...]
+    """From `before` to `network`."""
+    results: tuple[str, ...]
+    """From `network` to `after`."""
+    passed_on: tuple[str, ...]
+    """From `before` to `after`, such as a picture's size."""
+
+
 class Metadata(_Record):
     format: int = FORMAT
     first_format: int = FORMAT
@@ -85,6 +96,7 @@ class Metadata(_Record):
     target_version: str | None
     backend: str | None
     """The one that it was written for. None if it is portable."""
+    chip: str | None
     precision: str
     outputs: Literal["default", "packed", "deepstream"]
     input: InputFormat
@@ -117,6 +129,8 @@ class Metadata(_Record):
     """Whether its network sees only 8 bits of a pixel."""
     stages: tuple[Stage, ...]
     carried: tuple[Carried, ...]
+    parts: Cuts | None
+    """None unless the detector is one network."""
 
     @property
     def device(self) -> Device | None:

@@ -54,7 +54,8 @@ def _kept_in_the_spec(spec: str, class_names: list[str]) -> Fields:
 def _from_format_2(stored: Fields) -> Fields:
     shapes = {tensor["name"]: tensor["shape"] for tensor in stored["output_tensors"]}
     backend = None if stored["target"] == "portable" else stored["target"]
-    return stored | {"stages": [], "carried": carried_by(shapes), "backend": backend}
+    lacking: Fields = {"stages": [], "chip": None, "parts": None}
+    return stored | lacking | {"carried": carried_by(shapes), "backend": backend}
 
 
 _FROM_FORMAT: dict[int, Callable[[Fields], Fields]] = {1: _from_format_1, 2: _from_format_2}

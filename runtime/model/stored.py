@@ -1,8 +1,9 @@
-"""Compiled models on disk: an ONNX file, or an engine with its metadata beside it."""
+"""Compiled models on disk: an ONNX file, an engine with its metadata, or an NPU's folder."""
 
 import hashlib
 import json
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +13,13 @@ from google.protobuf.message import DecodeError
 
 from detc.runtime.errors import DetcError
 from detc.runtime.model.metadata import KEY, Metadata, parse_metadata
+from detc.runtime.model.parts import FILE_NAMES, Parts
 from detc.runtime.system import files
 from detc.runtime.system.files import PathLike
+from detc.runtime.system.libraries import require
+
+METADATA_FILE = "metadata.json"
+BUILT_NETWORKS = {"qnn": "network.qnn.onnx", "rknn": "network.rknn"}
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,24 @@ class StoredModel:
     data: bytes = field(repr=False)
     metadata: Metadata
     library: str | None = None
-    """For an engine, the TensorRT library that built it."""
+    """The backend that built `data`, unless that is an ONNX file."""
+    built_parts: Parts | None = field(default=None, repr=False)
+    """For an NPU's folder, whose `data` is only the network."""
+
+    def parts(self) -> Parts:
+        if self.built_parts:
+            return self.built_parts
+        if self.library:
+            raise DetcError("an engine cannot be taken apart: give its ONNX file")
+        require("onnx_ir")  # a board that only runs folders need not have it
+        from detc.runtime.model.cutting import cut
+
+        return cut(parse_onnx(self.data, "the model"), self.metadata)
 
 
 def read_model(path: PathLike) -> StoredModel:
+    if os.path.isdir(path):  # noqa: PTH112
+        return _read_folder(Path(path))
     data = files.read(path)
     # An engine's first letter varies with the library. An ONNX file starts with the byte 8.
     if data[1:4] == b"trt" or (data[:1] != b"\x08" and sidecar(path).exists()):
@@ -87,9 +107,24 @@ def sidecar(engine: PathLike) -> Path:
 
 
 def write_engine(path: PathLike, engine: StoredModel) -> None:
-    about = {"library": engine.library, "sha256": hashlib.sha256(engine.data).hexdigest()}
-    text = json.dumps(engine.metadata.model_dump() | {"engine": about}, indent=2) + "\n"
-    files.write_together({path: engine.data, sidecar(path): text.encode()})
+    files.write_together({path: engine.data, sidecar(path): _record(engine, _digest(engine.data))})
+
+
+def folder_files(built: StoredModel) -> dict[str, bytes]:
+    """What an NPU's folder holds, by name."""
+    assert built.library is not None
+    models = {BUILT_NETWORKS[built.library]: built.data, **built.parts().by_file_name()}
+    digests = {name: _digest(data) for name, data in models.items()}
+    return models | {METADATA_FILE: _record(built, digests)}
+
+
+def _record(built: StoredModel, sha256: str | dict[str, str]) -> bytes:
+    about = {"engine": {"library": built.library, "sha256": sha256}}
+    return f"{json.dumps(built.metadata.model_dump() | about, indent=2)}\n".encode()
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def _read_engine(path: PathLike, data: bytes) -> StoredModel:
@@ -98,6 +133,24 @@ def _read_engine(path: PathLike, data: bytes) -> StoredModel:
     text = files.read(sidecar(path))
     metadata = parse_metadata(text, str(path))
     about = json.loads(text).get("engine", {})
-    if about.get("sha256") != hashlib.sha256(data).hexdigest():
+    if about.get("sha256") != _digest(data):
         raise DetcError(f"{path} is cut short, or {sidecar(path)} belongs to another engine")
     return StoredModel(data, metadata, about["library"])
+
+
+def _read_folder(folder: Path) -> StoredModel:
+    not_built = f"{folder} is a folder, and not one that `detc build` wrote for an NPU"
+    if not (folder / METADATA_FILE).exists():
+        raise DetcError(not_built)
+    text = files.read(folder / METADATA_FILE)
+    metadata, about = parse_metadata(text, str(folder)), json.loads(text).get("engine", {})
+    if (library := about.get("library")) not in BUILT_NETWORKS:
+        raise DetcError(not_built)
+
+    def whole(name: str) -> bytes:
+        if _digest(data := files.read(folder / name)) != about.get("sha256", {}).get(name):
+            raise DetcError(f"{folder / name} is cut short, or belongs to another model")
+        return data
+
+    parts = Parts(*map(whole, FILE_NAMES))
+    return StoredModel(whole(BUILT_NETWORKS[library]), metadata, library, parts)

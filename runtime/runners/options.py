@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from detc.runtime.system.files import PathLike
+
 
 @dataclass(frozen=True)
 class Options:
@@ -11,3 +13,7 @@ class Options:
     device: int = 0
     live_rows_only: bool = False
     """Whether pasted masks past the count may be missing or stale, to spare a GPU their copy."""
+    simulate: bool = False
+    """Whether an NPU's simulator stands in for the device."""
+    python: PathLike | None = None
+    """The interpreter that has Rockchip's toolkit."""

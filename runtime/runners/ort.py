@@ -2,8 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.results.detections import canonical
 from detc.runtime.runners.options import Options
+from detc.runtime.runners.sessions import open_session, reporting, run_session, session_options
 from detc.runtime.runners.threaded import OnItsOwnThread
 from detc.runtime.system.libraries import require
 
@@ -42,20 +42,17 @@ _TYPES = {"float": "float32", "double": "float64"}
 class CpuRunner:
     def __init__(self, model: bytes, about: Metadata | None = None, **settings: object) -> None:
         """`about` is a compiled model's. `settings` are ONNX Runtime's own."""
-        options = _options(**settings)
+        options = session_options(**settings)
         if about is None or about.backend != "onnxruntime":
             # Its int8 weights use all 8 bits, which these kernels can overflow: round in float.
             options.add_session_config_entry("session.disable_quant_qdq", "1")
         elif about.prequantised:
             # So may another tool's weights. This takes wider kernels on the CPUs that need them.
             options.add_session_config_entry("session.x64quantprecision", "1")
-        self._session = _session(model, ["CPUExecutionProvider"], options)
-        self._names = [output.name for output in self._session.get_outputs()]
+        self._session = open_session(model, ["CPUExecutionProvider"], options)
 
     def run(self, feeds: Tensors) -> Tensors:
-        with _reporting("run"):
-            results = self._session.run(None, feeds)
-        return dict(zip(self._names, results, strict=True))
+        return run_session(self._session, feeds)
 
     def end_profile(self) -> Path:
         return Path(self._session.end_profiling())
@@ -75,7 +72,7 @@ class CudaRunner:
             _ON_CARDS.add(self)
 
     def run(self, feeds: Tensors) -> Tensors:
-        with self._busy, _reporting("run"):
+        with self._busy, reporting("run"):
             return self._run(feeds)
 
     def _load(self, model: StoredModel, options: Options) -> None:
@@ -84,11 +81,11 @@ class CudaRunner:
         # Without TF32, the provider also keeps fp16 convolutions off the tensor cores.
         tf32 = str(int(options.tf32 or model.metadata.allows_tf32))
         settings = card | {"enable_cuda_graph": "1", "prefer_nhwc": "1", "use_tf32": tf32}
-        strict = _options()
+        strict = session_options()
         strict.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         # Weights' DequantizeLinear nodes are then folded. It has no kernel for those of biases.
         strict.add_session_config_entry("session.disable_quant_qdq", "1")
-        self._session = _session(model.data, [(_CUDA, settings)], strict)
+        self._session = open_session(model.data, [(_CUDA, settings)], strict)
         self._first_rows = None
         if options.live_rows_only and model.metadata.pastes_masks:
             self._first_rows = FirstRows(model.metadata, (_CUDA, card))
@@ -122,7 +119,7 @@ class FirstRows:
         masks = next(tensor for tensor in about.output_tensors if tensor.name == MASKS)
         text = _FIRST_ROWS.format(type="uint8" if masks.dtype == "uint8" else "float")
         model = onnx.parser.parse_model(text).SerializeToString()
-        self._session = _session(model, [provider], _options())
+        self._session = open_session(model, [provider], session_options())
 
     def __call__(self, masks: Any, count: int) -> NDArray[Any]:
         end = np.array([max(count, 1)], np.int64)
@@ -141,8 +138,8 @@ def _require_cuda(ort: Any, card: dict[str, str]) -> None:
     hint = "ONNX Runtime's CUDA provider did not start: check the GPU's driver, CUDA and cuDNN"
     tiny = onnx.parser.parse_model(_ONE_CONVOLUTION).SerializeToString()
     try:
-        session = _session(tiny, [(_CUDA, card)], _options())
-        with _reporting("run"):
+        session = open_session(tiny, [(_CUDA, card)], session_options())
+        with reporting("run"):
             session.run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})
     except DetcError as error:
         raise DetcError(f"{hint}: {first_line(error.__cause__ or error)}") from error
@@ -154,28 +151,6 @@ def start(model: StoredModel, backend: str, options: Options) -> CpuRunner | OnI
     if backend == "cuda":
         return OnItsOwnThread(lambda: CudaRunner(model, options).run)
     return CpuRunner(model.data, model.metadata, intra_op_num_threads=options.threads)
-
-
-def _options(**settings: object) -> Any:
-    options = require("onnxruntime").SessionOptions()
-    for name, value in {"log_severity_level": 4, **settings}.items():
-        setattr(options, name, value)
-    return options
-
-
-def _session(model: bytes, providers: list[Any], options: Any) -> Any:
-    ort = require("onnxruntime")
-    with _reporting("load"):
-        return ort.InferenceSession(model, options, providers, enable_fallback=False)
-
-
-@contextmanager
-def _reporting(action: str) -> Iterator[None]:
-    """ONNX Runtime's errors have no base class of their own."""
-    try:
-        yield
-    except Exception as error:
-        raise DetcError(f"ONNX Runtime cannot {action} the model: {first_line(error)}") from error
 
 
 def _on_device(ort: Any, tensors: list[Any], device: int) -> dict[str, Any]:

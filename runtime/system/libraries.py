@@ -10,6 +10,10 @@ from detc.runtime.errors import DetcError, first_line
 _PACKAGES = {
     "cuda": "cuda-bindings",
     "cv2": "opencv-python-headless",
+    "onnx_ir": "onnx-ir",
+    "onnxruntime_ep_webgpu": "onnxruntime-ep-webgpu",
+    "onnxruntime_qnn": "onnxruntime-qnn",
+    "rknnlite": "rknn-toolkit-lite2",
     "ray": "ray[data]",
     "tensorrt_rtx": "tensorrt-rtx",
     "tritonclient": "tritonclient[grpc]",

@@ -133,7 +133,8 @@ class Network:
         """Gives a function from the pictures' numbers to a verdict and the totals."""
         wanted = self._job.translation
         about = self._model.model_copy(update={"precision": precision})
-        sides = Sides(wanted, SimpleNamespace(metadata=about, backend="", is_an_engine=False))
+        model = SimpleNamespace(metadata=about, backend="", is_an_engine=False, options=None)
+        sides = Sides(wanted, model)
         each = []
         for trace, every in zip(self._traces, found, strict=True):
             ours, tolerances = every[every.scores > self.threshold], sides.allowed.distances

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from detc.compiler import compile, testing, verify
 from detc.compiler.driver.job import Job
+from detc.compiler.targets.catalog import TARGETS
 from detc.runtime import Detector
 from detc.runtime.model.stored import from_proto
 from detc.runtime.runners import open_runner
@@ -23,6 +24,10 @@ def shipped(name):
 
 DEMO = ROOT / "specs" / "demo.det"
 DEMO_PICTURES = ROOT / "specs" / "demo" / "pictures"
+
+
+# Those that run a whole model. An NPU runs only its network.
+WHOLE_TARGETS = {name: each for name, each in TARGETS.items() if each.at(None).device != "npu"}
 
 
 def few_rounds(family):

@@ -227,6 +227,7 @@ def _export(spec: Spec) -> Export:
         forbid=tuple(given.forbid),
         keep_float=tuple(given.keep_float),
         quantizes_early_layers=given.early_layers == "int8",
+        chip=given.chip,
         calibration=_calibration_pictures(spec),
     )
 

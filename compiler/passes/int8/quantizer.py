@@ -25,13 +25,18 @@ class Scheme:
     """The other ops that read and write 8 bits."""
     rounds_results: bool
     """Whether a convolution gives 8 bits, and so has a whole-numbered bias."""
+    weight_bits: int = 8
+    """8 overflow the 16-bit sums of a CPU that has AVX2 but no VNNI."""
 
 
 FOR_TENSORRT = Scheme(is_symmetric=True, glue=(), rounds_results=False)
 """It has no zero points, and chooses for itself where a product's result is quantised."""
-FOR_ONNXRUNTIME = Scheme(is_symmetric=False, glue=GLUE, rounds_results=True)
-FOR_OPENVINO = Scheme(is_symmetric=False, glue=GLUE - ACTIVATIONS, rounds_results=False)
+FOR_ONNXRUNTIME = Scheme(is_symmetric=False, glue=GLUE, rounds_results=True, weight_bits=7)
+FOR_OPENVINO = Scheme(
+    is_symmetric=False, glue=GLUE - ACTIVATIONS, rounds_results=False, weight_bits=7
+)
 """It computes an activation inside its convolution, unless a pair stands between the two."""
+FOR_AN_NPU = Scheme(is_symmetric=False, glue=GLUE, rounds_results=True)
 
 
 def quantize(
@@ -50,8 +55,7 @@ def quantize(
     seen = equalize(drop_hidden_lows(dict(zip(chosen.tensors, observed, strict=True))))
     if kind is not NetworkKind.BACKBONE:
         seen = keep_peaks(seen, model.graph)
-    # 8-bit weights overflow the 16-bit sums of a CPU that has AVX2 but no VNNI, so they get 7.
-    round_weights(chosen.products, seen, levels=127 if scheme.is_symmetric else 64)
+    round_weights(chosen.products, seen, levels=127 if scheme.weight_bits == 8 else 64)
     common.RemoveUnusedNodesPass()(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     glue = [node for node in chosen.glue if node.op_type in scheme.glue]
@@ -65,7 +69,7 @@ def _insert_pairs(model: ir.Model, nodes: list[ir.Node], seen: Seen, scheme: Sch
     quantizer = tools.QDQQuantizer(
         onnx.shape_inference.infer_shapes(ir.to_proto(model)),
         per_channel=True,
-        reduce_range=not scheme.is_symmetric,
+        reduce_range=scheme.weight_bits < 8,
         weight_qType=tools.QuantType.QInt8,
         activation_qType=tools.QuantType.QInt8 if scheme.is_symmetric else tools.QuantType.QUInt8,
         tensors_range=calibration.TensorsData(calibration.CalibrationMethod.MinMax, ranges),

@@ -6,13 +6,14 @@ import onnx_ir as ir
 
 from detc.compiler.graph import Value, functions
 from detc.compiler.graph.errors import BuildError
-from detc.compiler.graph.marks import MarkedNetwork, mark_network, networks_of
+from detc.compiler.graph.marks import MarkedNetwork, Role, mark_network, networks_of, role_of
 from detc.compiler.graph.splicing import splice
 from detc.compiler.passes.conditions import NETWORKS_WHOLE
 from detc.compiler.passes.definition import Condition, Definition, Goal, Offenders
 from detc.compiler.passes.fusion import FUSED
 from detc.compiler.passes.int8.choice import chosen_in
 from detc.compiler.passes.int8.quantizer import (
+    FOR_AN_NPU,
     FOR_ONNXRUNTIME,
     FOR_OPENVINO,
     FOR_TENSORRT,
@@ -36,8 +37,11 @@ def _quantize(rewriter: Rewriter, network: MarkedNetwork, goal: Goal, scheme: Sc
         function.graph, observed, scheme, network.kind, early_too=goal.quantizes_early_layers
     )
     inputs = [Value(op, value) for value in function.inputs]
+    arithmetic = {node.name for node in function if role_of(node) is not Role.LEARNED}
+    unlearned = {node for node in graph if node.name in arithmetic}
     with op.moved(step=network.step):
-        functions.define(op, function.name, lambda: splice(op, graph, inputs), inputs)
+        body = partial(splice, op, graph, inputs, unlearned=unlearned)
+        functions.define(op, function.name, body, inputs)
     mark_network(functions.named(rewriter.model, function.name), network.step, network.kind)
 
 
@@ -65,3 +69,4 @@ def _definition(scheme: Scheme) -> Definition:
 SYMMETRIC = _definition(FOR_TENSORRT)
 UNSIGNED = _definition(FOR_ONNXRUNTIME)
 AFTER_ACTIVATIONS = _definition(FOR_OPENVINO)
+WHOLE = _definition(FOR_AN_NPU)

@@ -18,7 +18,9 @@ from detc.compiler.spec.values import (
     PythonFunction,
 )
 
-TargetName = Literal["portable", "onnxruntime", "cuda", "tensorrt", "tensorrt_rtx", "openvino"]
+TargetName = Literal[
+    "portable", "onnxruntime", "cuda", "tensorrt", "tensorrt_rtx", "openvino", "qnn", "rknn"
+]
 _Version = Annotated[
     str,
     StringConstraints(pattern=r"^[0-9]{1,4}(\.[0-9]{1,4}){0,3}$"),
@@ -40,6 +42,9 @@ class Export(Block):
     version: Annotated[_Version | None, BY_CONTRACT] = setting(
         "The oldest release of the target that must take the model. Not with `portable`.",
         unset="the oldest that detc knows",
+    )
+    chip: Annotated[Name | None, Expect('a chip in quotes, such as "rk3588"', "text")] = setting(
+        "[The NPU's chip](npus.md#chips), for `qnn` and `rknn`."
     )
     precision: Annotated[
         Annotated[Literal["fp32", "fp16", "bf16", "int8"], AnyCase], BY_CONTRACT

@@ -8,32 +8,40 @@ import onnx
 
 from detc.compiler.common import taps
 from detc.compiler.verification.compiled.half import with_explicit_rounding
+from detc.runtime.model.backends import device_of
 from detc.runtime.model.stored import StoredModel, entry, parse_onnx
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.runners import Runner, choose_backend, open_runner
+from detc.runtime.runners.options import Options
 
 
 class ModelUnderTest:
-    def __init__(self, model: StoredModel, backend: str | None) -> None:
-        self.model, self.is_an_engine = model, model.library is not None
+    def __init__(
+        self, model: StoredModel, backend: str | None, options: Options | None = None
+    ) -> None:
+        self.model, self.options = model, options or Options()
         self.metadata = about = model.metadata
-        is_for_a_gpu = about.precision == "fp16" and about.device != "cpu"
-        is_on_onnxruntime = (backend or model.library or "onnxruntime") == "onnxruntime"
-        self.simulated = (
-            is_on_onnxruntime and not model.library and (is_for_a_gpu or about.precision == "bf16")
+        self.is_an_engine = model.library is not None and about.device != "npu"
+        # No CPU computes these, so ONNX Runtime is made to round as their hardware does.
+        is_narrow = about.precision == "bf16" or (
+            about.precision == "fp16" and about.device != "cpu"
         )
-        if self.simulated:
+        is_built = model.library is not None or self.options.simulate
+        self._imitates = is_narrow and not is_built and backend in (None, "onnxruntime")
+        if self._imitates:
             rounding = with_explicit_rounding(parse_onnx(model.data, "the model"))
             in_fp32 = about.model_copy(update={"precision": "fp32"})
             self.model = StoredModel(rounding.SerializeToString(), in_fp32)
-        self.backend = choose_backend(self.model, backend)
-        self._runner = open_runner(self.model, self.backend)
+        self.backend = choose_backend(self.model, backend, simulate=self.options.simulate)
+        self._runner = open_runner(self.model, self.backend, self.options)
         self._taps: dict[str, str] = {}
 
     @property
     def notes(self) -> Iterator[str]:
-        precision = self.metadata.precision
-        if self.simulated:
+        about, precision = self.metadata, self.metadata.precision
+        if about.device == "npu" and self.backend != about.backend:
+            yield "an NPU rounds in its own way: verify on the device, or with `--simulate`"
+        elif self._imitates:
             whose = "a GPU's fp16" if precision == "fp16" else "bf16"
             yield f"{whose} rounding was simulated after each layer"
         elif precision == "bf16" and self.backend == "openvino":
@@ -43,7 +51,7 @@ class ModelUnderTest:
         return self._runner.run(feeds)
 
     def taps(self, feeds: Tensors) -> Tensors:
-        """The inner tensors that the compiler marked, each as [B,...]. An engine has none."""
+        """The inner tensors that the compiler marked, each as [B,...], if they can be read."""
         if self._probe is None:
             return {}
         outputs, batch = self._probe.run(feeds), self.model.metadata.input.batch
@@ -56,7 +64,7 @@ class ModelUnderTest:
     @cached_property
     def _probe(self) -> Runner | None:
         """A copy of the model with more outputs. The model itself is tested as it is."""
-        if self.model.library:
+        if self.model.library or device_of(self.backend) == "npu":
             return None
         proto = parse_onnx(self.model.data, "the model")
         known: dict[str, onnx.ValueInfoProto] = {v.name: v for v in proto.graph.value_info}

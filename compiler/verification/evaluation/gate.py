@@ -39,7 +39,10 @@ class Gate:
     def __init__(self, sides: Sides, dataset: Dataset, labels: Labels) -> None:
         self._sides, self._dataset, baseline = sides, dataset, dataset.baseline
         self._given, self._tolerance = sides.wanted.spec.settings.verify, sides.allowed.ap
-        self._finder = Finder(Session(baseline.model), dataset.fit) if baseline else None
+        self._finder = None
+        if baseline:
+            options = sides.options if baseline.model.metadata.device == "npu" else None
+            self._finder = Finder(Session(baseline.model, None, options), dataset.fit)
         self._baseline = baseline.name if baseline else None
         self._accuracy = Accuracy(
             labels, sides.metadata, baseline.model.metadata if baseline else None

@@ -31,7 +31,7 @@ def below_the_threshold(sides: Sides, dataset: Dataset, variants: Variants) -> I
     lowered = variants.translate([f"postprocess.threshold.score={LOWEST_SCORE}"])
     # An engine takes minutes to build, so the twin of one runs on ONNX Runtime.
     backend = None if sides.is_an_engine else sides.backend
-    twin = Sides(lowered, ModelUnderTest(variants.compile(lowered), backend))
+    twin = Sides(lowered, ModelUnderTest(variants.compile(lowered), backend, sides.options))
     pictures = Loader(dataset, twin.metadata, "Measuring low scores in picture")
     for answers in twin.run(pictures, dataset.fit, lambda _: None):
         yield {"reference": dropped(answers.theirs), "compiled": dropped(answers.ours)}

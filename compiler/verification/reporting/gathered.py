@@ -17,6 +17,8 @@ class Gathered(Totals, Figures):
     reference: str
     """What it was compared with."""
     backend: str
+    simulated: bool
+    """Whether an NPU's simulator stood in for the device."""
     precision: str
     tolerances: Distances
     mismatch_tolerance: float

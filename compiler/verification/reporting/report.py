@@ -36,6 +36,7 @@ class Report(Gathered):
             "model": self.model,
             "reference": self.reference,
             "backend": self.backend,
+            "simulated": self.simulated,
             "precision": self.precision,
             "tolerances": asdict(self.tolerances),
             "mismatch_tolerance": self.mismatch_tolerance,

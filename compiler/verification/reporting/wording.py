@@ -8,6 +8,7 @@ from detc.compiler.verification.reporting.gathered import Gathered
 from detc.compiler.verification.reporting.parts import Fitting, Precision, StageTotals
 from detc.compiler.verification.verdict import part_for
 from detc.runtime.errors import on_one_line
+from detc.runtime.model.backends import place_of
 
 _SHOWN = 5
 _MOSTLY, _POINTS = 0.8, 1
@@ -53,7 +54,8 @@ def _leading_cause(report: Gathered) -> str | None:
 
 
 def _where(report: Gathered) -> str:
-    return f"in {count(report.pictures, 'picture')}, on {report.backend}, in {report.precision}"
+    place = place_of(report.backend, simulated=report.simulated)
+    return f"in {count(report.pictures, 'picture')}, on {place}, in {report.precision}"
 
 
 def _matches(report: Gathered) -> str:

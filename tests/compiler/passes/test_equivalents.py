@@ -8,6 +8,9 @@ from support.graphs import build, evaluate, floats, runnable
 X = floats(np.random.default_rng(0).normal(0, 3, (2, 3, 4, 4)))
 NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 USES = {
+    "AveragePool": lambda op, x: op.AveragePool(x, kernel_shape=[3, 3], pads=[1, 0, 1, 1]),
+    "Or": lambda op, x: (x > 1) | (x < 0),
+    "SpaceToDepth": lambda op, x: op.SpaceToDepth(x, blocksize=2),
     "Clip": lambda op, x: op.Clip(x, -1, 2),
     "Gemm": lambda op, x: op.Gemm(x[0, 0], x[0, 1], x[0, 2, 0], transB=1),
     "GridSample": lambda op, x: op.GridSample(x, x[..., :2] / 3),
@@ -50,3 +53,17 @@ def test_onnxruntime_gets_a_softmax_only_along_the_last_axis(axis, stays):
     model = build(lambda op, x: op.Softmax(x, axis=axis), X, target="onnxruntime")
     assert ("Softmax" in {node.op_type for node in model.graph.node}) == stays
     np.testing.assert_allclose(runnable(model)(X), torch.tensor(X).softmax(axis), atol=1e-6)
+
+
+@pytest.mark.parametrize("count_include_pad", [0, 1])
+@pytest.mark.parametrize("pad", [0, 1])
+def test_a_pool_with_a_last_window_over_the_edge(count_include_pad, pad):
+    settings = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [pad] * 4, "ceil_mode": 1}
+
+    def pooled(op, x):
+        return op.AveragePool(x, count_include_pad=count_include_pad, **settings)
+
+    model = build(pooled, X, target="onnxruntime", forbid=["AveragePool"])
+    theirs = torch.nn.functional.avg_pool2d(torch.tensor(X), 3, 2, pad, True, count_include_pad > 0)
+    assert "AveragePool" not in {node.op_type for node in model.graph.node}
+    np.testing.assert_allclose(runnable(model)(X), theirs, atol=1e-5)

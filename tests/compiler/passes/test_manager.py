@@ -61,6 +61,17 @@ def dequantized(op, x):
     return convolved(op, op.DequantizeLinear(op.QuantizeLinear(x, step), step))
 
 
+def silu(op, x):
+    with op.marked(Role.LEARNED):
+        return x * op.Sigmoid(x)
+
+
+def read_twice(op, x):
+    step = np.float32(0.05)
+    rounded = op.DequantizeLinear(op.QuantizeLinear(x, step), step)
+    return convolved(op, rounded) + rounded
+
+
 def dequantized_for_a_loop(op, x):
     step = np.float32(0.05)
     rows = op.DequantizeLinear(op.QuantizeLinear(x, step), step).transpose(0, 1, 3, 2)
@@ -84,6 +95,9 @@ WORK = {
     Pass.INT8_SYMMETRIC: network(three_layers),
     Pass.INT8_UNSIGNED: network(three_layers),
     Pass.INT8_AFTER_ACTIVATIONS: network(three_layers),
+    Pass.INT8_WHOLE: network(three_layers),
+    Pass.EXACT_SILU: silu,
+    Pass.SEPARATE: read_twice,
     Pass.ENLARGE_LATE: neck,
     Pass.WEIGHTED_SUMS: lambda op, x: op.Conv(x, np.arange(16, dtype="f").reshape(1, 16, 1, 1)),
     Pass.INLINE: network(convolved),

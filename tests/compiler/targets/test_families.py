@@ -4,13 +4,12 @@ import onnx
 import pytest
 
 from detc.compiler import testing
-from detc.compiler.targets.catalog import TARGETS
 from support import zoo
-from support.cases import Case, few_rounds, shared
+from support.cases import WHOLE_TARGETS, Case, few_rounds, shared
 
 pytestmark = pytest.mark.slow
 
-RELEASES = [release for target in TARGETS.values() for release in target.releases]
+RELEASES = [release for target in WHOLE_TARGETS.values() for release in target.releases]
 families = pytest.mark.parametrize("family", zoo.FAMILIES)
 
 
@@ -81,5 +80,7 @@ def test_forbidden_ops_are_lowered_around(family, target, forbidden):
 
 
 def test_only_the_cpus_get_loops():
-    looping = [name for name in TARGETS if "Loop" in Case("retina", f"export.target={name}").ops]
+    looping = [
+        name for name in WHOLE_TARGETS if "Loop" in Case("retina", f"export.target={name}").ops
+    ]
     assert looping == ["onnxruntime", "openvino"]

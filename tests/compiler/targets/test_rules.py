@@ -13,7 +13,7 @@ from detc.compiler.targets import checker
 from detc.compiler.targets.catalog import TARGETS
 from detc.runtime.errors import EngineError
 from detc.runtime.model.engines import build_engine
-from support.cases import shared
+from support.cases import WHOLE_TARGETS, shared
 
 
 def graph(inputs, output, body, constants="", opset=17, after=""):
@@ -172,7 +172,7 @@ GRAPHS = {
         "CUDA graph",
     ),
 }
-RELEASES = [release for target in TARGETS.values() for release in target.releases]
+RELEASES = [release for target in WHOLE_TARGETS.values() for release in target.releases]
 
 
 def reasons(name, release):

@@ -6,8 +6,7 @@ import pytest
 
 from detc.compiler.driver import pipeline
 from detc.compiler.passes.manager import passes_for, run_passes
-from detc.compiler.targets.catalog import TARGETS
-from support.cases import Case
+from support.cases import WHOLE_TARGETS, Case
 from support.graphs import floats, written
 from support.wiring import outline
 
@@ -26,7 +25,7 @@ def after_the_passes(program):
     return model.graph
 
 
-@pytest.mark.parametrize("target", [*TARGETS, "tensorrt 10.3"])
+@pytest.mark.parametrize("target", [*WHOLE_TARGETS, "tensorrt 10.3"])
 def test_lowering(target, snapshot):
     name, *version = target.split()
     export = [f"export.target={name}", *(f"export.version={number}" for number in version)]

@@ -3,9 +3,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from detc.compiler import testing
-from detc.compiler.targets.catalog import TARGETS
 from support import zoo
-from support.cases import Case
+from support.cases import WHOLE_TARGETS, Case
 from support.pictures import picture
 from support.published import case_for
 from support.standins import standin
@@ -37,7 +36,7 @@ COMMON = [
     some("postprocess.only=[1]", "postprocess.threshold=off", "postprocess.threshold=0.1"),
     numbers("postprocess.nms.iou", fractions),
     numbers("postprocess.limit", st.integers(1, 70)),
-    numbers("export.target", st.sampled_from(list(TARGETS))),
+    numbers("export.target", st.sampled_from(list(WHOLE_TARGETS))),
     some("export.forbid=[Resize,Pad]", "export.forbid=[Loop,Softmax]"),
 ]
 PROPOSALS = [

@@ -1,0 +1,1 @@
+"""NPUs, which run a model's network while the CPU runs what comes before and after it."""
