@@ -15,7 +15,7 @@ from detc.runtime.model.metadata import Cuts
 
 _OF_INTEGERS = {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
 _CHANGES_OF_TYPE = {"Cast", "QuantizeLinear", "DequantizeLinear"}
-# A network may scale its own pixels. A host does that exactly, and Rockchip's int8 not at all.
+# A network may scale its own pixels. A host does that exactly.
 _PREPARING = {"Add", "Cast", "Div", "Mul", "Sub", "Transpose"}
 _SUMMARIES = {"Conv", "GlobalAveragePool"}
 

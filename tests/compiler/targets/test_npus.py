@@ -47,8 +47,8 @@ class Small(nn.Module):
 
     def __init__(self, activation):
         super().__init__()
-        self.stem, self.activation = nn.Conv2d(3, 16, 8, 8), activation
-        self.shared, self.wide = nn.Conv2d(16, 16, 3, 1, 1), nn.Conv2d(16, 16, 3, 1, 1)
+        self.stem, self.activation = nn.Conv2d(3, 16, 4, 4), activation
+        self.shared, self.wide = nn.Conv2d(16, 16, 3, 2, 1), nn.Conv2d(16, 16, 3, 1, 1)
         self.narrow, self.last = nn.Conv2d(16, 16, 3, 1, 1, groups=16), nn.Conv2d(16, 6, 3, 1, 1)
         for layer in (self.stem, self.shared, self.wide, self.last):
             nn.init.orthogonal_(layer.weight)
