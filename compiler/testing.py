@@ -47,7 +47,9 @@ def assert_builds(model: Compiled | PathLike, backend: str | None = None) -> Non
         raise AssertionError(str(error)) from None
 
 
-def assert_matches(spec: PathLike, model: nn.Module | None = None, **options: Any) -> Report:
+def assert_matches(
+    spec: PathLike | Compiled, model: nn.Module | None = None, **options: Any
+) -> Report:
     """`verify`, with the same arguments, passes. Nothing to compare is a failure.
 
     It tests the lowering, so a described model's weights may be random.

@@ -4,10 +4,12 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
+import onnx
 from PIL import Image
 
 from detc.runtime.errors import DetcError, DetcWarning
@@ -16,7 +18,7 @@ from detc.runtime.jobs.session import Session
 from detc.runtime.model.backends import simulation_note
 from detc.runtime.model.contract import advice
 from detc.runtime.model.controls import Threshold
-from detc.runtime.model.stored import read_model
+from detc.runtime.model.stored import StoredModel, from_proto, read_model
 from detc.runtime.pictures.formats import is_frame
 from detc.runtime.pictures.inputs import Fit, Fitted, checked_fit
 from detc.runtime.pictures.loading import Picture, Pixels, TorchTensor, load_picture
@@ -24,6 +26,7 @@ from detc.runtime.pictures.streams import Stream, is_url
 from detc.runtime.pictures.video import read_frames
 from detc.runtime.results.detections import Detections as Detections
 from detc.runtime.runners.options import Options
+from detc.runtime.system.calls import PATH, called_as, require_type
 from detc.runtime.system.files import PathLike
 from detc.runtime.system.listing import is_video
 from detc.runtime.system.threads import prefetched
@@ -35,8 +38,16 @@ _WHICH_COLOR = (
 )
 
 
+@runtime_checkable
+class InMemory(Protocol):
+    """What `compile` and `export` return."""
+
+    @property
+    def proto(self) -> onnx.ModelProto: ...
+
+
 class Detector:
-    """A compiled model, from an ONNX file, or from an engine or a folder that `detc build` made.
+    """A compiled model: an ONNX file, what `detc build` made of one, or a `Compiled`.
 
     `backend` is `onnxruntime`, `cuda`, `openvino`, `tensorrt`, `tensorrt_rtx`, `webgpu`, `qnn` or
     `rknn`. By default an ONNX file runs on ONNX Runtime's CPU provider, and anything else on the
@@ -47,9 +58,10 @@ class Detector:
     Threads may share one, and a pickled one carries its model along.
     """
 
+    @called_as('Detector("model.onnx", threshold=0.5)')
     def __init__(
         self,
-        path: PathLike,
+        path: PathLike | InMemory,
         *,
         fit: Fit | None = None,
         backend: str | None = None,
@@ -63,14 +75,16 @@ class Detector:
     ) -> None:
         if color not in (None, "rgb", "bgr"):
             raise DetcError(f'`color` is "rgb" or "bgr", not {color!r}')
+        require_type("backend", backend, str | None, "a name")
+        require_type("overlap", overlap, Real, "a share")
         options = Options(tf32=tf32, device=device, simulate=simulate)
-        self._session, self._color = Session(read_model(path), backend, options), color
+        self._session, self._color = Session(_model_in(path), backend, options), color
         fit = None if fit is None else checked_fit(fit)
         self._finder = Finder(self._session, fit, overlap, threshold, iou=iou)
         self._stream: Stream | None = None
         self._session.start()
         if simulate:
-            warnings.warn(simulation_note(self._session.backend), DetcWarning, stacklevel=2)
+            warnings.warn(simulation_note(self._session.backend), DetcWarning, stacklevel=3)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -134,6 +148,13 @@ class Detector:
         return pixels[..., [2, 1, 0, *range(3, frame.channels)]] if self._color == "bgr" else pixels
 
 
+def _model_in(source: PathLike | InMemory) -> StoredModel:
+    if isinstance(source, InMemory):
+        return from_proto(source.proto)
+    require_type("path", source, PATH, "a compiled model's path, or what `export` returned")
+    return read_model(source)
+
+
 def _batches(pictures: Iterator[Fitted], size: int) -> Iterator[list[Fitted]]:
     """The pictures before a bad one still run."""
     batch = []
@@ -155,5 +176,10 @@ def _several(pictures: Any) -> Iterable[Picture]:
     is_array = isinstance(pictures, np.ndarray | TorchTensor) and pictures.ndim < 4
     if is_array or isinstance(pictures, str | os.PathLike | bytes | Image.Image):
         raise DetcError("a Detector takes a list of pictures: write `detector([picture])`")
+    if not isinstance(pictures, Iterable):
+        kind = type(pictures).__name__
+        raise DetcError(
+            f"a Detector takes a list of pictures, not a {kind}: write `detector([picture])`"
+        )
     several: Iterable[Picture] = pictures
     return several

@@ -50,7 +50,7 @@ def prepare(page, folder):
         few = Image.open(DEMO_PICTURES / "few.jpg")
         write_video("clip.mp4", [np.array(few)] * 2)
         few.resize((700, 500)).save("large.png")
-    if page.stem in ("running", "verification"):
+    if page.stem in ("running", "verification", "comparing"):
         (folder / "scenes").mkdir()
         write_dataset(folder / "scenes", count=1)
     if page.stem == "verification":

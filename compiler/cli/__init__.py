@@ -11,6 +11,7 @@ import typer
 
 from detc.compiler.cli import (
     authoring,
+    choosing,
     compiling,
     demo,
     deploying,
@@ -39,6 +40,7 @@ for command in (
     compiling.compile,
     compiling.verify,
     tuning.tune,
+    choosing.compare,
     deploying.inspect,
     deploying.build,
     running.run,

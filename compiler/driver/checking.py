@@ -19,10 +19,13 @@ from detc.runtime.errors import DetcError
 from detc.runtime.system.files import PathLike
 
 
-def read_spec(path: PathLike, overrides: Sequence[str] = (), *, live: bool = False) -> Spec:
+def read_spec(
+    path: PathLike | Source, overrides: Sequence[str] = (), *, live: bool = False
+) -> Spec:
     """Raises one `SpecError` with all that is wrong. `live`: the caller brings the model."""
     rules = _rules_for_a_live_model if live else all_rules
-    return parse_spec(read_source(Path(path)), overrides, rules)
+    source = path if isinstance(path, Source) else read_source(Path(path))
+    return parse_spec(source, overrides, rules)
 
 
 def diagnose(

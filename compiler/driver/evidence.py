@@ -29,7 +29,7 @@ class Evidence:
     predictions: PathLike | None = None
     fit: str = "auto"
     baseline: PathLike | None = None
-    reference: Callable[[Pixels], Any] | None = None
+    reference: Callable[[Pixels], Any] | Pipeline | None = None
 
 
 def gather(spec: Spec, given: Evidence) -> Dataset:
@@ -75,20 +75,22 @@ def _own_pictures(spec: Spec) -> Listing:
 
 def _labels(spec: Spec, given: PathLike | None) -> Labels | None:
     if given is not None:
-        return _read_labels(Path(given))
+        return read_labels(Path(given))
     if (path := resources.annotations(spec)) is None:
         return None
     try:
-        return _read_labels(path)
+        return read_labels(path)
     except DetcError as error:
         raise spec.at("verify.annotations").error(str(error)) from None
 
 
-def _read_labels(path: Path) -> Labels:
+def read_labels(path: Path) -> Labels:
     return YoloLabels(path) if os.path.isdir(path) else Annotations(path)  # noqa: PTH112
 
 
-def _pipeline(spec: Spec, given: Callable[[Pixels], Any] | None) -> Pipeline | None:
+def _pipeline(spec: Spec, given: Callable[[Pixels], Any] | Pipeline | None) -> Pipeline | None:
+    if isinstance(given, Pipeline):
+        return given
     if given is not None:
         return Pipeline(getattr(given, "__name__", type(given).__name__), given)
     if (function := resources.reference(spec)) is None:

@@ -5,20 +5,23 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from detc.compiler.common.quiet import quiet
 from detc.compiler.driver.checking import read_spec
-from detc.compiler.driver.compiled import Compiled
+from detc.compiler.driver.compiled import Compiled, Origin
 from detc.compiler.frontends.catalog import translate
 from detc.compiler.frontends.interface import Translation
+from detc.compiler.frontends.shared.drafts import spelled_out
 from detc.compiler.frontends.stages.rules import stages_of
 from detc.compiler.spec import resources
 from detc.compiler.spec.cautions import cautions
 from detc.compiler.spec.spec import Spec
 from detc.grammar.diagnostics import Diagnostic
+from detc.grammar.source import Source
 from detc.runtime.errors import DetcError, DetcWarning
 from detc.runtime.system.files import PathLike
 
@@ -32,7 +35,7 @@ _DIGITS_SHOWN = 12
 
 
 def _warn(warning: Diagnostic) -> None:
-    warnings.warn(warning.body, DetcWarning, stacklevel=6)  # the caller of `compile` or `verify`
+    warnings.warn(warning.body, DetcWarning, stacklevel=7)  # the caller of `compile` or `verify`
 
 
 class Job:
@@ -40,7 +43,7 @@ class Job:
 
     def __init__(
         self,
-        path: PathLike,
+        path: PathLike | Source,
         model: object | None = None,
         overrides: Sequence[str] = (),
         warn: Callable[[Diagnostic], None] = _warn,
@@ -84,7 +87,11 @@ class Job:
         translation = self.translation  # first, since it checks that torch can be imported
         from detc.compiler.driver.pipeline import compile_and_try
 
-        return compile_and_try(translation)
+        compiled, origin = (
+            compile_and_try(translation),
+            Origin(self._path, self._model, self._overrides),
+        )
+        return replace(compiled, spec=spelled_out(translation.spec, {}), _origin=origin)
 
     def verify(
         self,
@@ -106,7 +113,8 @@ class Job:
         else:
             model, name = read_model(compiled), Path(compiled).name
         digest = model.metadata.weights_sha256[:_DIGITS_SHOWN]
-        name = f"{name} of {Path(self._path).name}, with the weights {digest}"
+        spec = Path(self._path.name if isinstance(self._path, Source) else self._path)
+        name = f"{name} of {spec.name}, with the weights {digest}"
         variants = Variants(
             self._translation_with, lambda other: from_proto(compile_translation(other).proto)
         )

@@ -38,6 +38,7 @@ def _describe(graph: ir.Graph, translation: Translation, parts: Cuts | None) -> 
     tools = ("detc", *translation.libraries, "onnx", "onnxscript")
     has_keypoints = any(output.name == KEYPOINTS for output in graph.outputs)
     outputs = tuple(map(_tensor, graph.outputs))
+    filter_name = program.the(Resize).filter
     stages = tuple(stage.about for stage in translation.stages)
     return Metadata(
         spec=write_spec(
@@ -67,7 +68,7 @@ def _describe(graph: ir.Graph, translation: Translation, parts: Cuts | None) -> 
         traits=translation.all_traits(),
         has_keypoint_scores=has_keypoints and settings.head.keypoints.values != 2,
         fits_within=(fit[0], fit[1]) if (fit := settings.preprocess.resize.fit) else None,
-        rounds_to_bytes=program.input.dtype == "uint8" or program.the(Resize).filter != "linear",
+        rounds_to_bytes=program.input.dtype == "uint8" or filter_name not in ("linear", "owlv2"),
         stages=stages,
         carried=tuple(carried_by({each.name: each.shape for each in outputs}, stages)),
         parts=parts,

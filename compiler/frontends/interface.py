@@ -30,6 +30,14 @@ CODE_TRAIT = "code"
 
 
 @dataclass(frozen=True)
+class WithProcessor:
+    """A live model of transformers', with its live processor."""
+
+    model: object
+    processor: object
+
+
+@dataclass(frozen=True)
 class StageTranslation:
     about: Stage
     spec: Spec

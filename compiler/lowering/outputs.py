@@ -83,13 +83,20 @@ def masks(op: Ops, step: Masks, masks: data.Masks, restored: Results, source: Si
 def prototype_masks(
     op: Ops, step: PrototypeMasks, raw: Named, detections: Detections, restored: Results
 ) -> data.Masks:
-    coefficients = take(op, read(op, raw, step.coefficients), detections.rows)
-    logits = prototypes.blend(coefficients, raw.values[step.prototypes])
+    planes = raw.values[step.prototypes]
+    if step.coefficients is None:
+        logits = take(op, planes, detections.rows)
+    else:
+        logits = prototypes.blend(
+            take(op, read(op, raw, step.coefficients), detections.rows), planes
+        )
     alive, corners = restored.alive, restored.boxes_in_region.bounds(op)
     if step.format.form == "box":
         values = zero_unless(op, alive, prototypes.over_boxes(op, logits, corners, step.geometry))
     else:
-        corners = zero_unless(op, alive, corners)
+        region = step.geometry.region
+        whole = op.constant([[[0, 0, region.width, region.height]]], FLOAT)
+        corners = zero_unless(op, alive, corners if step.coefficients else whole)
         values = prototypes.over_frame(op, logits, corners, step.geometry, step.frame)
     return _in_format(op, values, step.format)
 

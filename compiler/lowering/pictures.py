@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.lowering.data import Flags, InputTensor, Pictures, Sizes, unless_finite
-from detc.compiler.ops import any_size, area, filters, image, two_taps
+from detc.compiler.ops import any_size, area, filters, image, squaring, two_taps
 from detc.compiler.ops.sizes import by_shorter_side, clamp_sizes, scaled, to_fit
 from detc.compiler.program import Size
 from detc.compiler.program.preprocess import Crop, Input, Normalize, Pad, Resize
@@ -14,6 +14,7 @@ _IN_8_BITS = {
     "opencv": two_taps.opencv,
     "area": area.resize,
     "antialias": filters.antialias,
+    "bicubic": filters.bicubic,
     "pillow": filters.pillow,
 }
 _FOR_ANY_SIZE = {
@@ -49,7 +50,9 @@ def resize(
     pixels, size = pictures.pixels, _fixed(op, step.extent)
     if source.vary and not isinstance(step.rule, Stretch):
         size = _size_of_each(op, step, source, largest=pixels.shape[1:3])
-    if step.rule is None or (not source.vary and pixels.shape[1:3] == step.extent):
+    if step.filter == "owlv2":
+        pixels = squaring.resize(op, pixels, step.extent)
+    elif step.rule is None or (not source.vary and pixels.shape[1:3] == step.extent):
         pixels = pixels[:, : step.extent[0], : step.extent[1]]
     elif step.filter == "linear":
         pixels = image.resize(op, pixels, source.values, size.values, step.extent)

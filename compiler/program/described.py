@@ -60,7 +60,7 @@ class Level:
 class Grid:
     """What a formula knows beside a row's own numbers."""
 
-    canvas: Size
+    canvas: tuple[float, float]
     levels: tuple[Level, ...] = ()
     by_anchor: bool = False
     """Whether a level's rows run by anchor and then by cell, and not the other way round."""

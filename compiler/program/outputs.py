@@ -53,12 +53,15 @@ class Masks(Step):
 
 @dataclass(frozen=True)
 class PrototypeMasks(Step):
-    """Each is the sigmoid of a row's blend of the prototypes, within its box."""
+    """Each is the sigmoid of a row's blend of the prototypes, within its box.
+
+    With no coefficients, each row has a plane of its own, which is not cut to its box.
+    """
 
     raw: Ref[kinds.Raw]
     detections: Ref[kinds.Detections]
     restored: Ref[kinds.Results]
-    coefficients: Columns
+    coefficients: Columns | None
     prototypes: str
     """The [B,P,H,W] output that the coefficients blend."""
     format: MaskFormat
@@ -68,7 +71,8 @@ class PrototypeMasks(Step):
     result = Result(kinds.OutputMasks)
 
     def needed_names(self) -> dict[Ref[kinds.Kind], set[str]]:
-        return {self.raw: {*self.coefficients.outputs, self.prototypes}}
+        blended = self.coefficients.outputs if self.coefficients else set()
+        return {self.raw: {*blended, self.prototypes}}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from detc.compiler.program.sizes import SizeRule
 from detc.compiler.program.step import Ref, Result, Step
 from detc.runtime.model.metadata import InputFormat, Region
 
-Filter = Literal["linear", "opencv", "area", "antialias", "pillow"]
+Filter = Literal["linear", "opencv", "area", "antialias", "bicubic", "pillow", "owlv2"]
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,9 @@ class Program:
     @property
     def fit(self) -> FixedFit:
         """How a picture of another size comes nearest to those that the model was trained on."""
-        stretches = isinstance(self.the(Resize).rule, Stretch) or not self.takes_bars
+        resize = self.the(Resize)
+        stretches = isinstance(resize.rule, Stretch) or not self.takes_bars
+        stretches = stretches and resize.filter != "owlv2"  # it pads first
         return "stretch" if stretches and not self.has_rotated_boxes else "letterbox"
 
     def networks(self) -> Iterator[Network]:

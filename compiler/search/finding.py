@@ -1,5 +1,6 @@
 """Writes a spec for an ONNX file, from what is certain to what is guessed."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,6 +84,8 @@ def _draft(expectations: Expectations, pictures: Sequence[Pixels]) -> Draft:
     names = _class_names(subject, winner.decoder, classes)
     values = subject.own_values | {"model.classes": names or classes}
     values |= values_of(winner, _needs_a_layout(expectations, winner, classes))
+    if (planes := proposer.masks_of_rows()) and isinstance(winner.decoder.reading, Reading):
+        values["head.masks.output"] = planes
     request = subject.request
     spec = _for_any_frame(request, values) or drafts.translated(request, values, translate).spec
     return Draft(

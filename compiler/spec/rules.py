@@ -75,9 +75,13 @@ def _resize(spec: Spec) -> Problems:
     if resize.round and (resize.height or (resize.fit and resize.round == "detr")):
         hint = "a stretch is whole already" if resize.height else "it goes with `min` and `max`"
         yield spec.at("preprocess.resize.round").problem(f"`{resize.round}` has no use here", hint)
+    if resize.filter == "owlv2" and not spec.settings.model.transformers:
+        message = "this filter is only for transformers' OWLv2"
+        yield spec.at("preprocess.resize.filter").problem(message, "choose another")
     if not spec.settings.input.max_height:
         return
-    needs_one_size = {"round": resize.round == "detr", "filter": resize.filter == "area"}
+    is_for_one_size = resize.filter in ("area", "bicubic", "owlv2")
+    needs_one_size = {"round": resize.round == "detr", "filter": is_for_one_size}
     for name in (name for name, is_given in needs_one_size.items() if is_given):
         message = f"this `{name}` does not go with `max_height`"
         yield spec.at(f"preprocess.resize.{name}").problem(message, ONE_SIZE)

@@ -15,6 +15,7 @@ from detc.runtime.pictures.inputs import Fitted, Tensors
 from detc.runtime.pictures.loading import resize_planes
 from detc.runtime.results.boxes import Boxes, Rotated, Upright
 from detc.runtime.results.masks import Window, enlarge, paste_mask
+from detc.runtime.results.notebook import as_html
 from detc.runtime.results.stages import StageResults
 from detc.runtime.system.libraries import require
 
@@ -94,6 +95,10 @@ class Detections:
                 ran = self.stages[record.stage].ran[:, None, None] if record.stage else True
                 mapped[record] = np.where(ran, moved, 0)
         return mapped
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        return as_html(self.names, self.scores, self.boxes, self.limits_hit)
 
     def image_mask(self, index: int) -> NDArray[np.float32]:
         """One detection's mask over the whole picture, as [H,W] probabilities."""

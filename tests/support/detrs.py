@@ -88,10 +88,14 @@ KINDS = {
 
 @cache
 def saved(kind):
-    config, processor = KINDS[kind]()
+    is_a_segmenter = kind == "rf_detr_seg"
+    config, processor = KINDS["rf_detr" if is_a_segmenter else kind]()
+    if is_a_segmenter:  # 4 scores could be a box, and 7 a score with 3 points
+        config.num_labels = 8
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        model = t.AutoModelForObjectDetection.from_config(config)
+        build = t.AutoModelForObjectDetection.from_config
+        model = (t.RfDetrForInstanceSegmentation if is_a_segmenter else build)(config)
         for name, parameter in model.named_parameters():
             if name.endswith(("position_embeddings", "detection_tokens")):
                 parameter.data.normal_()

@@ -4,7 +4,7 @@ import cv2
 import pytest
 import torch
 from PIL import Image
-from torchvision.transforms.v2 import functional
+from torchvision.transforms.v2 import InterpolationMode, functional
 
 
 def by_opencv(pixels, size):
@@ -21,6 +21,11 @@ def by_pillow(pixels, size):
 
 def by_torchvision(pixels, size):
     return functional.resize(torch.tensor(pixels).permute(2, 0, 1), size).permute(1, 2, 0)
+
+
+def by_torchvisions_bicubic(pixels, size):
+    planes = torch.tensor(pixels).permute(2, 0, 1)
+    return functional.resize(planes, size, InterpolationMode.BICUBIC).permute(1, 2, 0)
 
 
 needs_avx2 = pytest.mark.skipif(

@@ -45,11 +45,16 @@ _FOR_ONE_TEST = {"4 bands": ("yolov8n", {}), "with its own nms": ("yolo11n", _OW
 
 @cache
 def exported(kind):
-    name, options = (KINDS | _FOR_ONE_TEST)[kind]
+    options = (KINDS | _FOR_ONE_TEST)[kind][1] | {"simplify": False, "verbose": False}
+    return Path(built(kind).export(format="onnx", imgsz=SIZE, **options))
+
+
+def built(kind):
+    name, _ = (KINDS | _FOR_ONE_TEST)[kind]
     channels = 4 if kind == "4 bands" else 3
     layout = yaml_model_load(f"{name}.yaml")
     layout |= {"nc": 5, "channels": channels, "scales": {"n": [0.33, 0.125, 1024]}}
-    (folder := Path(_FOLDER.name, kind)).mkdir()
+    (folder := Path(_FOLDER.name, kind)).mkdir(exist_ok=True)
     YAML.save(file := folder / f"{name}.yaml", layout)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
@@ -61,7 +66,7 @@ def exported(kind):
         pixels = torch.tensor(np.stack(pictures)) / 255
         spread(yolo.model, lambda: _run_every_head(yolo.model, pixels), _LAST_LAYERS)
     yolo.model.pt_path = str(file.with_suffix(".pt"))
-    return Path(yolo.export(format="onnx", imgsz=SIZE, simplify=False, verbose=False, **options))
+    return yolo
 
 
 def _run_every_head(model, pixels):

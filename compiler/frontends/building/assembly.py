@@ -8,9 +8,9 @@ from typing import TypeVar
 from detc.compiler.common.opset import BF16_OPSET
 from detc.compiler.frontends.building.geometry import input_format, nominal, size_rule
 from detc.compiler.program import Export, Geometry, GraphInput, Program, Ref, Step, kinds
-from detc.compiler.program.described import ClassScores, ReadColumns, Select
+from detc.compiler.program.described import ClassScores, Columns, ReadColumns, Select
 from detc.compiler.program.limits import require_within_limits
-from detc.compiler.program.outputs import Outputs, Restore
+from detc.compiler.program.outputs import Outputs, PrototypeMasks, Restore
 from detc.compiler.program.postprocess import (
     Limit,
     Merge,
@@ -198,6 +198,28 @@ class Assembly:
     def mask_format(self) -> MaskFormat:
         given = self.spec.settings.postprocess.masks
         return MaskFormat(form=given.form, threshold=given.threshold)
+
+    def masks_from_planes(
+        self,
+        raw: Ref[kinds.Raw],
+        found: Ref[kinds.Detections],
+        restored: Ref[kinds.Results],
+        planes: str,
+        coefficients: Columns | None,
+    ) -> Ref[kinds.OutputMasks]:
+        place, frame = self.spec.at("postprocess.masks"), (self.frame.height, self.frame.width)
+        step = PrototypeMasks(
+            place,
+            raw,
+            found,
+            restored,
+            coefficients,
+            planes,
+            self.mask_format,
+            frame,
+            self.geometry,
+        )
+        return self.add(step).result
 
     def outputs(
         self, restored: Ref[kinds.Results], masks: Ref[kinds.OutputMasks] | None = None

@@ -26,23 +26,25 @@ class Outputs:
     grid: Grid
 
     def prototypes(self) -> str | None:
+        """The planes of masks: those that the rows blend, or else one for each row."""
+        if not self.spec.uses("head.masks"):
+            return None
         key, canvas = "head.masks.prototypes", self.grid.canvas
         if (written := self.spec.settings.head.masks.prototypes) is None:
-            return None
+            key, (written,) = "head.masks", written_for(self.spec, "head.masks")
         shape = self.shapes[name := tensor_for(self.spec, key, written, self.declared, self.shapes)]
         stride = canvas[0] // shape[2] if len(shape) == 4 else 0
         if tuple(cells * stride for cells in shape[2:]) != canvas:
             size = f"{canvas[0]}x{canvas[1]}"
-            hint = f"prototypes are [B,P,H,W], and cover the {size} canvas in whole cells"
+            hint = f"the planes of masks are [B,P,H,W], and cover the {size} canvas in whole cells"
             raise self.spec.at(key).error(f"`{name}` is {list(shape)}", hint)
         return name
 
     def columns(self, classes: int) -> dict[str, Columns]:
         """By the step's name."""
-        counts, names = (
-            self._counts(classes),
-            {leaf(k): self._names(k) for k in self.spec.head_steps},
-        )
+        counts, blends = self._counts(classes), self.spec.settings.head.masks.prototypes is not None
+        steps = [key for key in self.spec.head_steps if blends or key != "head.masks"]
+        names = {leaf(key): self._names(key) for key in steps}
         sharing: dict[str, dict[str, int]] = defaultdict(dict)
         for step, outputs in names.items():
             for output in outputs:
@@ -54,7 +56,15 @@ class Outputs:
         self._require_the_same_rows(found)
         for step, columns in found.items():
             self._require_the_grids_rows(step, columns)
+        if not blends and (planes := self.prototypes()):
+            self._require_a_plane_for_each_row(planes, found["scores"])
         return found
+
+    def _require_a_plane_for_each_row(self, planes: str, scores: Columns) -> None:
+        if (rows := sum(map(self._rows, scores.parts))) != self.shapes[planes][1]:
+            message = f"`{planes}` is {list(self.shapes[planes])}, and there are {rows} rows"
+            hint = "for planes that the rows blend, write `masks(prototypes = ...)`"
+            raise self.spec.at("head.masks").error(message, hint)
 
     def _counts(self, classes: int) -> dict[str, int]:
         head, prototypes = self.spec.settings.head, self.prototypes()

@@ -22,7 +22,6 @@ from detc.compiler.program.described import (
     plain_boxes,
     whole_rows,
 )
-from detc.compiler.program.outputs import PrototypeMasks
 from detc.compiler.spec.spec import Spec
 
 HEAD_TRAIT = "columns or function in `head`"
@@ -85,18 +84,9 @@ def add_steps(
         keypoints = steps.add(points).result
     restored = steps.restored(found, keypoints)
     if reading.prototypes:
-        blend = PrototypeMasks(
-            at("postprocess.masks"),
-            raw,
-            found,
-            restored,
-            columns["masks"],
-            reading.prototypes,
-            steps.mask_format,
-            (steps.frame.height, steps.frame.width),
-            steps.geometry,
+        masks = steps.masks_from_planes(
+            raw, found, restored, reading.prototypes, columns.get("masks")
         )
-        masks = steps.add(blend).result
     if "values" in columns:
         steps.add(ReadValues(at("head.values"), raw, found, restored, columns["values"]))
     steps.class_scores(rows, found, restored)

@@ -9,6 +9,7 @@ from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import ARGUMENTS, INPUTS
 
 _NOT_ITS_OWN = (
+    "model.prompts",
     *("model.architecture", "model.processor", "model.roi_samples", "model.anchors", "proposals"),
     "postprocess.restore.fractions",
 )
@@ -95,9 +96,13 @@ def _head(spec: Spec) -> Problems:
         message = f"the spec does not say where the network gives its {' and '.join(missing)}"
         hint = "write `head { boxes(format = cxcywh) scores() }`, or let `detc init` draft it"
         yield spec.at("head").problem(message, hint)
-    for step, argument in (("keypoints", "count"), ("masks", "prototypes"), ("values", "count")):
+    for step, argument in (("keypoints", "count"), ("values", "count")):
         if spec.uses(f"head.{step}") and f"head.{step}.{argument}" not in spec.spans:
             yield spec.at(f"head.{step}").problem(f"`{step}` needs `{argument}`", "add it")
+    has_one_output = head.masks.output is not None and not isinstance(head.masks.output, list)
+    if spec.uses("head.masks") and head.masks.prototypes is None and not has_one_output:
+        hint = "add it, or name the one output that has a plane for each row"
+        yield spec.at("head.masks").problem("`masks` needs `prototypes`", hint)
     is_centred = head.boxes.center or head.boxes.size or head.boxes.format == "cxcywh"
     if spec.uses("head.sides") and not is_centred:
         hint = "give `boxes` a `center` and a `size`, or `format = cxcywh`"

@@ -179,4 +179,5 @@ def _resolved(spec: Spec, reading: heads.Reading) -> Defaults:
     """A step with no argument must still be written in the stored spec."""
     only_output = reading.columns["scores"].parts[0].output
     outputs = {f"{key}.output": only_output for key in spec.head_steps}
-    return outputs | ({"postprocess.masks.form": "box"} if reading.prototypes else {})
+    form = "box" if "masks" in reading.columns else "image"  # a row's own plane passes its box
+    return outputs | ({"postprocess.masks.form": form} if reading.prototypes else {})

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import os
 import re
 
 from detc.compiler.common.quiet import quiet
@@ -15,6 +16,8 @@ _OLDEST = (2, 11)
 
 def require_torchvision() -> None:
     announce("Loading torch")
+    # transformers' checks of shapes are ops that torch cannot export, in a user's module too.
+    os.environ.setdefault("TRANSFORMERS_DISABLE_TORCH_CHECK", "1")
     try:
         torch, vision = (importlib.metadata.version(name) for name in ("torch", "torchvision"))
     except importlib.metadata.PackageNotFoundError:

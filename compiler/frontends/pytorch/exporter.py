@@ -12,6 +12,7 @@ from onnx_ir.passes import common
 from onnxscript import optimizer
 
 from detc.compiler.common.opset import OPSET
+from detc.compiler.frontends.pytorch.missing_ops import MISSING_OPS
 from detc.compiler.program.network import CannotExport, Shape
 from detc.runtime.errors import first_line
 from detc.runtime.system.progress import announce
@@ -34,7 +35,12 @@ def _exported(module: Any, examples: tuple[torch.Tensor, ...]) -> ir.Model:
             with torch.no_grad(), _one_registry():
                 # Its optimiser drops "small" constants.
                 program: Any = torch.onnx.export(
-                    module, examples, dynamo=True, opset_version=OPSET, optimize=False
+                    module,
+                    examples,
+                    dynamo=True,
+                    opset_version=OPSET,
+                    optimize=False,
+                    custom_translation_table=MISSING_OPS,
                 )
         except Exception as error:
             reason = first_line(_root_cause(error))

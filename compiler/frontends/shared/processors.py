@@ -12,8 +12,7 @@ from detc.compiler.spec.vocabulary import OFF
 from detc.runtime.errors import first_line
 
 KEY = "model.transformers"
-_BILINEAR = 2
-_THRESHOLD = 0.5
+_BILINEAR, _BICUBIC = 2, 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,13 @@ class Kind:
     """None for as many as there are queries."""
     multiple: int | None = None
     filter: str = "antialias"
+    threshold: float = 0.5
+    takes_prompts: bool = False
+    """If so, it has sigmoids, and gives each query's best class."""
+
+    @property
+    def has_a_background(self) -> bool:
+        return not self.every_class and not self.takes_prompts
 
     def most_rows(self, queries: int, classes: int) -> int:
         return min(self.most_pairs, queries * classes) if self.most_pairs else queries
@@ -36,6 +42,11 @@ KINDS = {
     "DeformableDetrImageProcessor": Kind(every_class=True, most_pairs=100),
     "RTDetrImageProcessor": Kind(every_class=True),
     "RfDetrImageProcessor": Kind(every_class=True, filter="linear"),
+    "OwlViTImageProcessor": Kind(every_class=False, threshold=0.1, takes_prompts=True),
+    "Owlv2ImageProcessor": Kind(
+        every_class=False, filter="owlv2", threshold=0.1, takes_prompts=True
+    ),
+    "GroundingDinoImageProcessor": Kind(every_class=False, threshold=0.25, takes_prompts=True),
 }
 
 
@@ -72,7 +83,7 @@ def before_the_network(spec: Spec, processor: Any, kind: Kind) -> Defaults:
 
 def after_the_network(kind: Kind, rows: int) -> Defaults:
     found: Defaults = {
-        "postprocess.threshold.score": _THRESHOLD,
+        "postprocess.threshold.score": kind.threshold,
         f"postprocess.nms.{OFF}": True,
         "postprocess.limit.n": rows,
         "postprocess.restore.scale": "actual",
@@ -102,12 +113,16 @@ def _resize(spec: Spec, processor: Any, kind: Kind) -> Defaults:
     given, size = spec.settings.preprocess.resize, dict(processor.size or {})
     if given.off or not (processor.do_resize or given.min or given.height or given.fit):
         return {f"preprocess.resize.{OFF}": True}
-    if processor.resample != _BILINEAR and given.filter is None:
-        message = (
-            f"the image processor resamples with filter {int(processor.resample)}, not bilinear"
-        )
+    filters = {_BILINEAR: kind.filter} | (
+        {_BICUBIC: "bicubic"} if kind.filter == "antialias" else {}
+    )
+    if processor.resample not in filters and given.filter is None:
+        message = f"detc cannot reproduce the image processor's filter {int(processor.resample)}"
         raise spec.at(KEY).error(message, "choose another with `resize(filter = antialias)`")
-    found: Defaults = {"filter": kind.filter}
+    if getattr(processor, "do_center_crop", None):
+        hint = "turn `do_center_crop` off, since its post-processing does not undo that"
+        raise spec.at(KEY).error("the image processor cuts out the picture's middle", hint)
+    found: Defaults = {"filter": filters.get(processor.resample)}
     if given.min or given.max or ("shortest_edge" in size and not (given.height or given.fit)):
         found |= {"min": size.get("shortest_edge", 800), "max": size.get("longest_edge", 1333)}
         found |= {"round": "detr"} | ({"multiple": kind.multiple} if kind.multiple else {})

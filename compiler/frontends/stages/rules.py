@@ -17,6 +17,7 @@ from detc.runtime.errors import DetcError
 _THE_DETECTORS = ("input", "head", "proposals", "postprocess", "export", "family")
 _NOT_ITS_OWN = (
     *("model.architecture", "model.transformers", "model.processor", "model.picture"),
+    "model.prompts",
     *("model.roi_samples", "model.anchors", "preprocess.crop", "preprocess.pad"),
     *(f"preprocess.resize.{name}" for name in ("min", "max", "fit", "round", "multiple")),
     *(key for key in vocabulary.all_keys("verify") if key != "verify.reference"),

@@ -14,6 +14,7 @@ OPTIONAL_STEPS = (PROPOSALS, TOP, MASKS, KEYPOINTS, ANCHORS)
 _NOT_ITS_OWN = (
     *(
         "model.processor",
+        "model.prompts",
         "model.color",
         "model.range",
         "preprocess.pad.place",

@@ -6,9 +6,12 @@ from pathlib import Path
 from detc.compiler.frontends.interface import MARK, Draft, DraftRequest, Translation
 from detc.compiler.frontends.shared.defaults import fill
 from detc.compiler.frontends.shared.drafts import NOTES, cached_commit, relative, translated
+from detc.compiler.frontends.transformers.loading import NeedsPrompts
 from detc.compiler.frontends.transformers.translation import GivesMasks, translate
+from detc.compiler.spec import resources
 from detc.compiler.spec.spec import Spec
 from detc.compiler.spec.vocabulary import OFF
+from detc.runtime.errors import DetcError
 
 _HEADER = "# Made by `detc init`, from the model's config and image processor.\n"
 
@@ -23,15 +26,24 @@ def draft_spec(request: DraftRequest) -> Draft:
     notes = dict(NOTES)
     if request.weights and not request.classes:
         notes["model.weights"] = f"{MARK} a checkpoint has no class names. Give them as `classes`."
-    notes["postprocess.masks"] = f"{MARK} it has masks too, which detc cannot compile yet."
-    return Draft(_HEADER, _pinned(translated(request, values, _for_its_boxes).spec), notes)
+    spec = translated(request, values, _as_far_as_it_goes).spec
+    if spec.settings.postprocess.masks.off:
+        notes["postprocess.masks"] = f"{MARK} it has masks too, which detc cannot compile."
+    return Draft(_HEADER, _pinned(spec), notes)
 
 
-def _for_its_boxes(spec: Spec) -> Translation:
+def _as_far_as_it_goes(spec: Spec) -> Translation:
     try:
         return translate(spec)
     except GivesMasks:
         return translate(fill(spec, {f"postprocess.masks.{OFF}": True}))
+    except NeedsPrompts:
+        if not (prompts := resources.class_names(spec)):
+            raise DetcError(
+                "this model finds what text prompts ask for: give them with `--classes`, one a line"
+            ) from None
+        model = spec.settings.model.model_copy(update={"prompts": prompts, "classes": None})
+        return translate(replace(spec, settings=spec.settings.model_copy(update={"model": model})))
 
 
 def _written(source: str, request: DraftRequest) -> str:

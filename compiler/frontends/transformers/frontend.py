@@ -19,7 +19,7 @@ _NOT_ITS_OWN = (
     *("model.trust_pickle", "model.detector", "model.color"),
     *("model.range", "model.norm_eps", "model.roi_samples", "model.anchors", "head", "proposals"),
     *("model.inputs", "model.picture", "postprocess.nms.merge"),
-    *("preprocess.pad.place", "preprocess.pad.fill", "postprocess.masks", "postprocess.keypoints"),
+    *("preprocess.pad.place", "preprocess.pad.fill", "postprocess.keypoints"),
 )
 
 

@@ -1,7 +1,7 @@
 """Loads a model and its image processor. No code from the hub or the folder runs."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from detc.compiler.common.errors import SpecError
+from detc.compiler.frontends.interface import WithProcessor
 from detc.compiler.frontends.pytorch.modules import chosen_module, on_the_cpu
 from detc.compiler.frontends.pytorch.sources import read_weights, why_not
 from detc.compiler.frontends.shared.processors import KEY
@@ -21,9 +23,9 @@ from detc.runtime.system.libraries import require
 from detc.runtime.system.progress import announce
 
 _PROCESSOR = "model.processor"
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _OPTIONS = {
     "dtype": torch.float32,
-    "attn_implementation": "eager",
     "use_kernels": False,
     "output_loading_info": True,
 }
@@ -31,53 +33,87 @@ _MERGE_IT = (
     "merge it into its base with `PeftModel.from_pretrained(base, folder).merge_and_unload()`, and "
     "call `save_pretrained` on the result and on the image processor"
 )
-_FIX_THE_PROMPTS = (
-    "write a `factory` whose module holds your prompts and takes only the picture, and describe "
-    "its outputs with a `head`, as docs/detrs.md shows under Text prompts"
-)
+SEGMENTER = "RfDetrForInstanceSegmentation"
+
+
+class NeedsPrompts(SpecError):
+    """The model finds what text asks for, and the spec has none."""
 
 
 @dataclass(frozen=True)
 class Loaded:
     model: Any
     processor: Any
+    """For pictures."""
+    whole_processor: Any = None
+    """For a model that takes prompts: the one that also holds its tokenizer."""
 
 
 def load(spec: Spec, live: object | None) -> Loaded:
-    """A live model stands in for the weights. The processor still comes from the spec's source."""
-    # Its checks of shapes are ops that torch cannot export.
-    os.environ.setdefault("TRANSFORMERS_DISABLE_TORCH_CHECK", "1")
+    """A live model stands in for the weights. Unless it brings its processor, the spec names it."""
     # For a model with only .bin weights, it would send the name to a bot that converts those.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     announce("Loading the model")
     library, place = require("transformers"), spec.at(KEY)
+    processor: Any = live.processor if isinstance(live, WithProcessor) else None
+    live = live.model if isinstance(live, WithProcessor) else live
     if live is not None:
-        model = on_the_cpu(chosen_module(spec, live, place), place)
+        model: Any = on_the_cpu(chosen_module(spec, live, place), place)
+        _require_prompts_to_fit(spec, library, model.config)
     else:
         with _loading(spec, KEY, "config.json") as (name, options), _silently(library):
             model = _model(spec, library, name, options)
-    key = _PROCESSOR if spec.settings.model.processor else KEY
-    with _loading(spec, key, "preprocessor_config.json") as (name, options):
-        return Loaded(model, library.AutoImageProcessor.from_pretrained(name, **options))
+    has_prompts = spec.settings.model.prompts is not None
+    if processor is None:
+        key = _PROCESSOR if spec.settings.model.processor else KEY
+        auto = library.AutoProcessor if has_prompts else library.AutoImageProcessor
+        with _loading(spec, key, *_PROCESSOR_FILES) as (name, options), _silently(library):
+            processor = auto.from_pretrained(name, **options)
+    if has_prompts and not hasattr(processor, "tokenizer"):
+        hint = "give the whole processor, as `AutoProcessor` loads it"
+        raise place.error("its processor has no tokenizer for the prompts", hint)
+    for_pictures = getattr(processor, "image_processor", processor)
+    return Loaded(model, for_pictures, processor if has_prompts else None)
+
+
+def _require_prompts_to_fit(spec: Spec, library: Any, config: Any) -> None:
+    takes_prompts = type(config) in library.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
+    if takes_prompts and spec.settings.model.prompts is None:
+        hint = 'add `prompts = ["a cat", "a dog"]` to `model`'
+        raise NeedsPrompts(spec.at(KEY).problem("this model finds what prompts ask for", hint))
+    if not takes_prompts and spec.settings.model.prompts is not None:
+        hint = "remove this. `classes` names its classes"
+        raise spec.at("model.prompts").error("this model takes no text", hint)
+
+
+def _kind_of_model(spec: Spec, library: Any, config: Any) -> Any:
+    if spec.settings.model.prompts:
+        return library.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING[type(config)]
+    if SEGMENTER in (config.architectures or ()) and not spec.settings.postprocess.masks.off:
+        return getattr(library, SEGMENTER)
+    if type(config) not in library.MODEL_FOR_OBJECT_DETECTION_MAPPING:
+        message = f"transformers has no detector of the type `{config.model_type}`"
+        raise spec.at(KEY).error(message, "give a model that finds objects")
+    return library.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
 
 
 def _model(spec: Spec, library: Any, name: str, options: dict[str, Any]) -> Any:
     config, place = library.AutoConfig.from_pretrained(name, **options), spec.at(KEY)
-    if type(config) in library.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING:
-        raise place.error(f"{name} finds what text prompts ask for", _FIX_THE_PROMPTS)
-    source = resources.weights(spec)
+    _require_prompts_to_fit(spec, library, config)
+    source, kind = resources.weights(spec), _kind_of_model(spec, library, config)
+    # Eager attention exports to plainer ops, but misreads Grounding DINO's mask of its text.
+    is_eager = config.model_type != "grounding-dino"
+    settings = _OPTIONS | ({"attn_implementation": "eager"} if is_eager else {})
     if isinstance(source, Path | resources.HubFile):
         place, name = spec.at("model.weights"), spec.settings.model.weights or name
         state = checkpoints.state_in(spec, read_weights(spec, source).tensors)
         checkpoints.fit_the_classes(config, state)
-        kind = library.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
         # Unlike `load_state_dict`, this knows the names that earlier releases gave the tensors.
-        model, report = kind.from_pretrained(None, config=config, state_dict=state, **_OPTIONS)
+        model, report = kind.from_pretrained(None, config=config, state_dict=state, **settings)
         if extra := sorted(key for key in report["unexpected_keys"] if key.endswith(".weight")):
             raise place.error(f"the model has no place for `{extra[0]}`", "is this its config?")
     else:
-        auto = library.AutoModelForObjectDetection
-        model, report = auto.from_pretrained(name, **_OPTIONS, **options)
+        model, report = kind.from_pretrained(name, **settings, **options)
     if missing := sorted(report["missing_keys"]):
         message = f"{name} has no weights for `{missing[0]}`, which would be left random"
         raise place.error(message, "give a detector that was trained and saved whole")
@@ -99,9 +135,9 @@ def _silently(library: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _loading(spec: Spec, key: str, file: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Gives what `from_pretrained` takes for the source at `key`, which must hold `file`."""
-    name, options = _source(spec, key, file)
+def _loading(spec: Spec, key: str, *files: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Gives what `from_pretrained` takes for the source at `key`, which has one of the `files`."""
+    name, options = _source(spec, key, files)
     try:
         yield name, options
     except DetcError:
@@ -111,10 +147,11 @@ def _loading(spec: Spec, key: str, file: str) -> Iterator[tuple[str, dict[str, A
         raise spec.at(key).error(f"cannot load {name}: {why_not(error)}", hint) from error
 
 
-def _source(spec: Spec, key: str, file: str) -> tuple[str, dict[str, Any]]:
+def _source(spec: Spec, key: str, files: Sequence[str]) -> tuple[str, dict[str, Any]]:
     written, place = getattr(spec.settings.model, leaf(key)), spec.at(key)
     options = {"trust_remote_code": False}
     if (folder := spec.path(key, written)).is_dir():
+        file = next((each for each in files if (folder / each).exists()), files[0])
         if not (folder / file).exists() and (folder / "adapter_config.json").exists():
             raise place.error(f"{folder} holds only an adapter, such as LoRA's", _MERGE_IT)
         if not (folder / file).exists():

@@ -53,8 +53,12 @@ class StepReader:
         )
 
     def _prototypes(self, raw: Raw) -> Tensor | None:
-        written = self.spec.settings.head.masks.prototypes
-        return None if written is None else raw[self._name(written, raw)][0]
+        if not self.spec.uses("head.masks"):
+            return None
+        masks = self.spec.settings.head.masks
+        written = masks.output if masks.prototypes is None else masks.prototypes
+        assert not isinstance(written, list)
+        return raw[self._name(written, raw)][0]
 
     def _name(self, written: int | str | None, raw: Raw) -> str:
         is_index = isinstance(written, int) and written < len(self.declared)
@@ -66,6 +70,8 @@ class StepReader:
         """[N,count] for each step."""
         head, steps = self.spec.settings.head, [leaf(key) for key in self.spec.head_steps]
         prototypes = self._prototypes(raw)
+        if head.masks.prototypes is None:
+            steps = [step for step in steps if step != "masks"]
         counts = dict.fromkeys(steps, 1) | {
             "boxes": 2 if "sides" in steps else 4 * (head.boxes.bins or 1),
             "values": head.values.count or 0,

@@ -9,10 +9,10 @@ from torch.nn.functional import pad
 
 from detc.compiler.reference import Array, Placement, Rows, Rules, Trace
 from detc.compiler.reference.described.head import Predicted, Reader
-from detc.compiler.reference.described.masks import PrototypeMasks
 from detc.compiler.reference.described.network import Raw, Untouched
 from detc.compiler.reference.interface import DoesNotFit, PredictedKeypoints, RowTable
 from detc.compiler.reference.steps import pictures
+from detc.compiler.reference.steps.masks import PrototypeMasks
 from detc.compiler.reference.steps.placing import Layout, Size, canvas_of, placed
 from detc.compiler.reference.steps.selection import Chosen, ScoredRows
 from detc.compiler.spec.spec import Spec
@@ -44,7 +44,7 @@ class DescribedReference:
         chosen = scored.chosen()
         boxes = placement.to_frame(boxes_of(chosen.positions(predicted.boxes).numpy()))
         masks = keypoints = None
-        if predicted.coefficients is not None and predicted.prototypes is not None:
+        if predicted.prototypes is not None:
             blend = predicted.coefficients, predicted.prototypes
             masks = PrototypeMasks(scored, *blend, chosen.rows, layout, placement.source)
         if predicted.keypoints is not None:

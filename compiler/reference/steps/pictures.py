@@ -7,13 +7,15 @@ import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
-from torchvision.transforms.v2 import functional
+from torchvision.transforms.v2 import InterpolationMode, functional
 
 from detc.compiler.reference import Array
 from detc.compiler.reference.steps.placing import Size
 from detc.compiler.spec.schema import Crop
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.system.libraries import require
+
+_TORCHVISIONS = {"antialias": InterpolationMode.BILINEAR, "bicubic": InterpolationMode.BICUBIC}
 
 
 def cropped(pixels: Pixels, crop: Crop, zoom: tuple[float, float]) -> tuple[Pixels, Array]:
@@ -51,8 +53,9 @@ def resized(pixels: Pixels, size: Size, filter_name: str | None) -> Pixels:
         method = cv2.INTER_AREA if filter_name == "area" else cv2.INTER_LINEAR
         result = cv2.resize(as_bytes(pixels), size[::-1], interpolation=method)
         return np.reshape(result, (*size, -1))  # it drops a single channel's axis
-    if filter_name == "antialias":
-        planes = functional.resize(torch.tensor(as_bytes(pixels)).permute(2, 0, 1), list(size))
+    if filter_name in _TORCHVISIONS:
+        planes = torch.tensor(as_bytes(pixels)).permute(2, 0, 1)
+        planes = functional.resize(planes, list(size), _TORCHVISIONS[filter_name])
     else:
         planes = interpolate(as_planes(pixels)[None], size, mode="bilinear")[0]
     return np.asarray(planes.permute(1, 2, 0))

@@ -79,12 +79,16 @@ class Proposer:
         raw = self._subject.network(self._subject.ways_to_feed[0])(self._planes)
         return {name: tuple(raw[name].shape) for name in self._subject.cuts[0]}
 
+    def masks_of_rows(self) -> str | None:
+        return _masks_of_rows(self.shapes(), self._canvas)
+
     def _with_white_at(self, white: int) -> Iterator[Decoder]:
         subject = self._subject
         for rank, inputs in enumerate(subject.ways_to_feed):
             raw = subject.network(inputs)(self._planes * white)
             for cut in subject.cuts:
-                arrays = {name: raw[name].numpy() for name in cut}
+                masks = _masks_of_rows({name: tuple(raw[name].shape) for name in cut}, self._canvas)
+                arrays = {name: raw[name].numpy() for name in cut if name != masks}
                 probe = Probe(arrays, self._origins, self._canvas)
                 doubt = _FOR_A_LARGER_CUT * (len(cut) - len(subject.cuts[0])) + rank / 100
                 for decoder in (
@@ -237,3 +241,14 @@ def _is_an_overlap(composed: Composed) -> bool:
 
 def _channels(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape[:2], 0, 0) if len(shape) == 4 else shape
+
+
+def _masks_of_rows(shapes: Shapes, canvas: tuple[int, int]) -> str | None:
+    """A DETR's: a plane over the canvas for each of its boxes. It is none of the head's columns."""
+    rows = {shape[1] for shape in shapes.values() if shape[2:] == (4,)}
+    for name, shape in shapes.items():
+        if len(shape) == 4 and shape[1] in rows:
+            stride = canvas[0] // shape[2]
+            if (shape[2] * stride, shape[3] * stride) == canvas:
+                return name
+    return None

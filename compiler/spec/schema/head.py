@@ -152,7 +152,8 @@ class Values(Columns):
 
 class Masks(Columns):
     prototypes: Annotated[Output | None, BY_TRAIT] = setting(
-        "The [B,P,H,W] planes that the columns [blend](describing.md#masks)."
+        "The [B,P,H,W] planes that the columns [blend](describing.md#masks).",
+        unset="`output` has a plane for each row",
     )
 
 

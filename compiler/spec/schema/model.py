@@ -58,6 +58,7 @@ _Classes = Annotated[
     Annotated[int, Between(1, 100_000)] | Annotated[list[Name], MinLen(1)] | Name,
     Expect("a count, a list of names, or a file's path in quotes", "path"),
 ]
+_Prompts = Annotated[list[Name], MinLen(1), Expect('a list of texts, such as ["a cat", "a dog"]')]
 _Eps = Annotated[float, Ge(0), Expect("a number, 0 or above")]
 _Sizes = Annotated[
     list[Positives], MinLen(1), Expect("a list of sizes for each level: [[32], [64]]")
@@ -83,6 +84,10 @@ class Model(Block):
     )
     processor: Annotated[_HubName | None, BY_WEIGHTS] = setting(
         "Where the image processor of a `transformers` model is.", unset="beside the model"
+    )
+    prompts: _Prompts | None = setting(
+        "What an [open-vocabulary](detrs.md#text-prompts) `transformers` model looks for. Each is "
+        "a class."
     )
     onnx: Annotated[_OnnxPath | None, BY_WEIGHTS] = setting(
         "In place of `architecture`: a network that is already exported. Needs `head`."

@@ -25,7 +25,9 @@ from detc.compiler.spec.values import (
 )
 
 _Sides = Annotated[list[Side], Len(2, 2), Expect("a height and a width: [640, 640]")]
-_Filter = Annotated[Literal["linear", "opencv", "area", "antialias", "pillow"], AnyCase]
+_Filter = Annotated[
+    Literal["linear", "opencv", "area", "antialias", "bicubic", "pillow", "owlv2"], AnyCase
+]
 _Format = Literal["pixels", "nv12", "nv21", "i420", "yuyv", "uyvy", "rgba", "bgra"]
 _TO_THE_EDGE = "to the frame's edge"
 

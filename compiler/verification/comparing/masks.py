@@ -33,7 +33,9 @@ def mean_distance(
     """Over the box. Below fp32 boxes move, and a mask's sharp edge is then always off somewhere."""
     if wanted.form == "image":
         theirs = paste(theirs, trace.placement.to_source(box), trace)
-        cells = max(1, int(np.count_nonzero(theirs)))
+        # A mask that is not cut to its box is nowhere zero, and the frame would dilute its errors.
+        extent = max(float(np.prod(box[2:4] - box[:2] + 1)), float(theirs.sum()))
+        cells = max(1, min(int(np.count_nonzero(theirs)), int(extent)))
     else:
         theirs = over_box(theirs, box, trace)
         cells = theirs.size

@@ -19,6 +19,8 @@ class Pipeline:
 
     name: str
     predict: Callable[[Pixels], Any]
+    drops_empty_masks: bool = False
+    """Whether it leaves out a detection whose mask has no pixel."""
 
 
 @dataclass(frozen=True)

@@ -115,9 +115,7 @@ class Accuracy:
 
     def results(self, *, fitted: bool) -> tuple[dict[str, Precision], dict[str, Precision]]:
         """For each measure, and then the boxes' for each class that the pictures show."""
-        if not self._listed:
-            by = "name" if isinstance(self._labels, YoloLabels) else "`file_name`"
-            raise DetcError(f"{self._labels.path} lists none of these pictures by {by}")
+        self._require_listed()
         sides = {side: rows for side, rows in self._sides.items() if fitted or side != "unfitted"}
         measured = {
             name: {side: self._measure(rows, kind, field) for side, rows in sides.items()}
@@ -148,6 +146,22 @@ class Accuracy:
             )
             losses.append(theirs - ours)
         return float(np.std(losses) * math.sqrt(groups - 1))
+
+    def matched_boxes(self, side: Side) -> Any:
+        """pycocotools' evaluation of one side's boxes, of all sizes, before it is accumulated."""
+        self._require_listed()
+        found = [row | {"area": row["bbox"][2] * row["bbox"][3]} for row in self._sides[side]]
+        with redirect_stdout(io.StringIO()):
+            evaluation = COCOeval(self._dataset(self._truth), self._dataset(found), "bbox")
+            settings = evaluation.params
+            settings.areaRng, settings.maxDets = settings.areaRng[:1], settings.maxDets[-1:]
+            evaluation.evaluate()
+        return evaluation
+
+    def _require_listed(self) -> None:
+        if not self._listed:
+            by = "name" if isinstance(self._labels, YoloLabels) else "`file_name`"
+            raise DetcError(f"{self._labels.path} lists none of these pictures by {by}")
 
     def notes(self) -> Iterator[str]:
         pictures = count(self._unlisted, "picture")

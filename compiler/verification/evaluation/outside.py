@@ -32,6 +32,7 @@ class Given:
     keypoints: list[Array | None]
     """For each row, [P,2]."""
     values: Array | None = None
+    drops_empty_masks: bool = False
 
 
 class OutsideResults:
@@ -54,11 +55,14 @@ class OutsideResults:
     def compare(self, trace: Trace, given: Given) -> Findings:
         """It counts for nothing until it is added."""
         names, ours = self._wanted.program.class_names, trace.rows
+        rows = _with_a_mask(trace) if given.drops_empty_masks else np.arange(len(ours))
+        assert ours.labels is not None
+        ours = Rows(ours.boxes[rows], ours.scores[rows], ours.labels[rows])
 
-        def detail(row: int, other: int) -> dict[str, float]:
-            off = {}
+        def detail(place: int, other: int) -> dict[str, float]:
+            row, off = rows[place], {}
             if trace.masks and (mask := given.masks[other]) is not None:
-                box = trace.placement.to_source(ours.boxes.bounds[row])
+                box = trace.placement.to_source(trace.rows.boxes.bounds[row])
                 pasted = paste(trace.masks.found[row], box, trace)
                 off["mask"] = _differing_share(pasted, mask)
             if trace.keypoints and (points := given.keypoints[other]) is not None:
@@ -97,6 +101,15 @@ class OutsideResults:
             would_pass=self._failures.call_for(worst, summary.tolerances),
             failures=self._failures.listed,
         )
+
+
+def _with_a_mask(trace: Trace) -> Array:
+    """The rows whose masks have a pixel, or all of them if there are no masks."""
+    if trace.masks is None:
+        return np.arange(len(trace.rows))
+    boxes = trace.placement.to_source(trace.rows.boxes.bounds)
+    pasted = (paste(*each, trace) for each in zip(trace.masks.found, boxes, strict=True))
+    return np.flatnonzero([(chances > 0.5).any() for chances in pasted])
 
 
 def _differing_share(chances: Array, theirs: Array) -> float:

@@ -56,6 +56,7 @@ def predicted(pipeline: Pipeline, pixels: Pixels) -> Given:
         [None if mask is None else mask > 0.5 for mask in masks],
         [None if points is None else points[:, :2] for points in keypoints],
         _values(name, named, len(rows)),
+        pipeline.drops_empty_masks,
     )
 
 

@@ -1,5 +1,6 @@
 """What `verify` returns, as text, JSON or a page."""
 
+import html
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -23,6 +24,11 @@ class Report(Gathered):
         text = {"headline": wording.headline(self), "remarks": list(wording.remarks(self))}
         worst = wording.largest_shown(self)
         return render(self.exhibits, worst, self.tolerances, report=self, **text)
+
+    def _repr_html_(self) -> str:
+        """For a notebook. The frame keeps the page's styles to itself."""
+        size = 'style="width: 100%; height: 32em; border: 0"'
+        return f'<iframe sandbox {size} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
     def to_dict(self) -> dict[str, Any]:
         """Users' programs read these keys."""

@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 
 from detc.compiler.ops import area, filters, two_taps
 from support.graphs import LOWERINGS, build, evaluate
-from support.resizing import by_area, by_opencv, by_pillow, by_torchvision, needs_avx2
+from support.resizing import (
+    by_area,
+    by_opencv,
+    by_pillow,
+    by_torchvision,
+    by_torchvisions_bicubic,
+    needs_avx2,
+)
 
 SIDES = st.one_of(st.integers(1, 12), st.integers(1, 200))
 SIZES = st.tuples(SIDES, SIDES)
@@ -16,6 +23,7 @@ SIZES = st.tuples(SIDES, SIDES)
 FILTERS = [
     (two_taps.opencv, by_opencv),
     (area.resize, by_area),
+    (filters.bicubic, by_torchvisions_bicubic),
     (filters.pillow, by_pillow),
     pytest.param(filters.antialias, by_torchvision, marks=needs_avx2),
 ]

@@ -217,11 +217,6 @@ def test_an_adapter_is_told_how_to_merge(here):
     assert "merge_and_unload" in detc("init", "adapter", status=2).err
 
 
-def test_a_model_that_takes_prompts_is_told_of_the_factory(here):
-    transformers.Owlv2Config().save_pretrained("owl")
-    assert "write a `factory` whose module holds your prompts" in detc("init", "owl", status=2).err
-
-
 class Exported(torch.nn.Module):
     def __init__(self, model):
         super().__init__()
@@ -260,17 +255,16 @@ def test_a_detr_that_stretches_takes_pictures_of_any_size():
     assert case.matches([picture(0, 150, 140), picture(1, 31, 77)]).pictures == 2
 
 
-def test_masks_are_left_out_only_on_request(here):
-    config, processor = KINDS["rf_detr"]()
-    model = transformers.RfDetrForInstanceSegmentation(config)
-    model.save_pretrained("seg")
-    processor.save_pretrained("seg")
+def test_other_masks_than_rf_detrs_are_left_out_only_on_request(here):
+    shutil.copytree(saved("detr"), "seg")
+    config = transformers.AutoConfig.from_pretrained("seg")
+    config.architectures = ["DetrForSegmentation"]
+    config.save_pretrained("seg")
     case = Case(
         None, text=f'model {{ transformers = "{here}/seg" }} input {{ height = 64 width = 64 }}'
     )
-    for live in (None, model):
-        with pytest.raises(SpecError, match=r"(?s)also gives masks.*`masks\(off\)`"):
-            _ = Job(case.spec, live).translation
+    with pytest.raises(SpecError, match=r"(?s)also gives masks.*`masks\(off\)`"):
+        _ = Job(case.spec).translation
     assert Job(case.spec, None, ["postprocess.masks=off"]).translation.program.masks is None
     detc("init", "seg", "-o", "seg.det", "--height", 64, "--width", 64)
     assert re.search(r"# CHECK: it has masks too.*\n +masks\(off\)", (here / "seg.det").read_text())

@@ -18,7 +18,8 @@ from detc.runtime.model.contract import BOX_MASK_CELLS
 @dataclass(frozen=True)
 class PrototypeMasks:
     scored: ScoredRows
-    coefficients: Tensor
+    coefficients: Tensor | None
+    """None where each row has a plane of its own, which does not end at its box."""
     prototypes: Tensor
     chosen: Tensor
     layout: Layout
@@ -49,9 +50,11 @@ class PrototypeMasks:
         chances = self._over_the_source(mask)[0, 0].sigmoid().numpy()
         rows, columns = np.ogrid[: chances.shape[0], : chances.shape[1]]
         inside = (columns >= box[0]) & (columns < box[2]) & (rows >= box[1]) & (rows < box[3])
-        return np.where(inside, chances, 0)
+        return chances if self.coefficients is None else np.where(inside, chances, 0)
 
     def _logits(self, rows: Tensor) -> Array:
+        if self.coefficients is None:
+            return np.asarray(self.prototypes[rows])
         return np.asarray(torch.tensordot(self.coefficients[rows], self.prototypes, dims=1))
 
     def _over_the_source(self, mask: Array) -> Tensor:

@@ -1,0 +1,1 @@
+"""`detc compare`: which of several compiled models, and at which threshold, on this machine."""
