@@ -13,15 +13,21 @@ import onnx
 from PIL import Image
 
 from detc.runtime.errors import DetcError, DetcWarning
-from detc.runtime.jobs.finder import OVERLAP, Finder
+from detc.runtime.jobs.finder import Finder
 from detc.runtime.jobs.session import Session
 from detc.runtime.model.backends import simulation_note
-from detc.runtime.model.contract import advice
+from detc.runtime.model.contract import OVERLAP, advice
 from detc.runtime.model.controls import Threshold
 from detc.runtime.model.stored import StoredModel, from_proto, read_model
 from detc.runtime.pictures.formats import is_frame
 from detc.runtime.pictures.inputs import Fit, Fitted, checked_fit
-from detc.runtime.pictures.loading import Picture, Pixels, TorchTensor, load_picture
+from detc.runtime.pictures.loading import (
+    Picture,
+    Pixels,
+    TorchTensor,
+    load_picture,
+    with_red_and_blue_swapped,
+)
 from detc.runtime.pictures.streams import Stream, is_url
 from detc.runtime.pictures.video import read_frames
 from detc.runtime.results.detections import Detections as Detections
@@ -55,6 +61,7 @@ class Detector:
     `color` is the order of the arrays and tensors that it is given, by default RGB.
     `threshold` may be a list by label. `iou`, or a threshold below the spec's, needs `adjustable`.
     On a GPU, `device` is the card's number, and `tf32` allows rounding past the fp32 tolerances.
+    On a CPU, `threads` is how many the model runs on: by default, all that the process may use.
     Threads may share one, and a pickled one carries its model along.
     """
 
@@ -72,12 +79,15 @@ class Detector:
         device: int = 0,
         iou: float | None = None,
         simulate: bool = False,
+        threads: int | None = None,
     ) -> None:
         if color not in (None, "rgb", "bgr"):
             raise DetcError(f'`color` is "rgb" or "bgr", not {color!r}')
         require_type("backend", backend, str | None, "a name")
         require_type("overlap", overlap, Real, "a share")
-        options = Options(tf32=tf32, device=device, simulate=simulate)
+        if threads is not None and (type(threads) is not int or threads < 1):
+            raise DetcError(f"`threads` is a count from 1, not {threads!r}")
+        options = Options(threads or 0, tf32=tf32, device=device, simulate=simulate)
         self._session, self._color = Session(_model_in(path), backend, options), color
         fit = None if fit is None else checked_fit(fit)
         self._finder = Finder(self._session, fit, overlap, threshold, iou=iou)
@@ -127,12 +137,12 @@ class Detector:
     def _loaded(
         self, pictures: Iterable[Picture] | PathLike, ca_file: PathLike | None
     ) -> Iterator[Pixels]:
-        channels = self._session.metadata.input.channels
+        wanted = self._session.metadata.input
         if is_url(pictures):
-            self._stream = Stream(str(pictures), channels, ca_file)
+            self._stream = Stream(str(pictures), wanted, ca_file)
             return (frame.pixels for frame in self._stream)
         if isinstance(pictures, str | os.PathLike) and is_video(Path(pictures)):
-            return (frame.pixels for frame in prefetched(read_frames(Path(pictures), channels), 2))
+            return (frame.pixels for frame in prefetched(read_frames(Path(pictures), wanted), 2))
         return map(self._load, _several(pictures))
 
     def _load(self, picture: Picture) -> Pixels:
@@ -145,7 +155,7 @@ class Detector:
         if self._color is None and frame.color == "bgr":
             self._color = "rgb"
             warnings.warn(_WHICH_COLOR, DetcWarning, stacklevel=4)
-        return pixels[..., [2, 1, 0, *range(3, frame.channels)]] if self._color == "bgr" else pixels
+        return with_red_and_blue_swapped(pixels) if self._color == "bgr" else pixels
 
 
 def _model_in(source: PathLike | InMemory) -> StoredModel:

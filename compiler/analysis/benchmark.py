@@ -123,7 +123,7 @@ def bench(
         p99_ms=1000 * float(np.percentile(seconds, 99)),
         pictures_per_second=batch * runs / sum(seconds),
         peak_memory_mb=peak / 1e6,
-        steps_ms=_by_step(model, feeds) if backend == "onnxruntime" else {},
+        steps_ms=_by_step(model, feeds, options.threads) if backend == "onnxruntime" else {},
         copies=count_copies(model, options) if backend == "webgpu" else None,
     )
 
@@ -155,12 +155,12 @@ def _feeds(model: StoredModel, picture: Path | None) -> Tensors:
     )
 
 
-def _by_step(model: StoredModel, feeds: Tensors) -> dict[str, float]:
+def _by_step(model: StoredModel, feeds: Tensors, threads: int) -> dict[str, float]:
     """From runs of their own, since profiling slows a model down."""
     announce("Profiling")
     with tempfile.TemporaryDirectory() as folder:
         profiling = {"enable_profiling": True, "profile_file_prefix": str(Path(folder, "profile"))}
-        runner = CpuRunner(model.data, model.metadata, **profiling)
+        runner = CpuRunner(model.data, model.metadata, threads, **profiling)
         for _ in range(1 + _PROFILED_RUNS):
             runner.run(feeds)
         events = json.loads(runner.end_profile().read_bytes())

@@ -92,23 +92,23 @@ def inspect(
     proto: onnx.ModelProto, target: str | None = None, version: str | None = None
 ) -> Inspection:
     """Without a `target`: the one that detc compiled the model for, or else `portable`."""
-    own = metadata_of(proto, "the model") if entry(proto, metadata.KEY) else None
-    if target is None and own:
-        target, version = own.target, version or own.target_version
+    about = metadata_of(proto, "the model") if entry(proto, metadata.KEY) else None
+    if target is None and about:
+        target, version = about.target, version or about.target_version
     against = release(target or "portable", version)
-    model = ir.from_proto(proto if own else _with_shapes(proto))
+    model = ir.from_proto(proto if about else _with_shapes(proto))
     _expose_constants(model)
     return Inspection(
         opset=model.opset_imports.get("", 0),
         inputs=[_port(value) for value in model.graph.inputs if not value.is_initializer()],
         outputs=list(map(_port, model.graph.outputs)),
-        spec=own.spec if own else None,
-        steps=_costs(model) if own else {},
+        spec=about.spec if about else None,
+        steps=_costs(model) if about else {},
         dynamic=check(
-            model if own else _folded(proto), static_rules(loops=against.choices.has_any_loop)
+            model if about else _folded(proto), static_rules(loops=against.choices.has_any_loop)
         ),
         target=f"{against.target} {version}" if version else str(against),
-        blockers=check_target(model, against, own.parts if own else None),
+        blockers=check_target(model, against, about.parts if about else None),
         weight_bytes=weight_bytes(proto),
     )
 

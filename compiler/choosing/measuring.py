@@ -70,9 +70,9 @@ def measure(
     models = list(map(read_model, paths))  # a bad file is found before the long work
     contenders = [_contender(model, dataset, backend, options) for model in models]
     each = zip(paths, models, contenders, strict=True)
-    results = [_measured(str(path), model, own, dataset, labels) for path, model, own in each]
+    results = [_measured(str(path), model, timing, dataset, labels) for path, model, timing in each]
     timed = [pair for pair in zip(contenders, results, strict=True) if not pair[0].is_simulated]
-    for (_, result), seconds in zip(timed, _in_turns([own for own, _ in timed]), strict=True):
+    for (_, result), seconds in zip(timed, _in_turns([timing for timing, _ in timed]), strict=True):
         result.milliseconds = 1000 * seconds
     return results
 

@@ -8,7 +8,7 @@ import typer
 from detc.compiler.cli import terminal
 from detc.compiler.cli.compiling import FitChoice, FitOption, Page
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Force, Python, Simulate
+from detc.compiler.cli.terminal import AsJson, Force, Python, Simulate, Threads
 from detc.compiler.common import overwriting
 from detc.runtime.system import files, listing
 
@@ -29,6 +29,7 @@ def compare(
     force: Force = False,
     simulate: Simulate = False,
     python: Python = None,
+    threads: Threads = None,
 ) -> None:
     """Measure models' AP, best threshold, time and size, to choose between them."""
     from detc.compiler.choosing import measuring, standings
@@ -45,7 +46,7 @@ def compare(
     if found.omissions:
         terminal.complain(f"note: {found.omissions}")
     dataset = Dataset(list(found.names), fit=checked_fit(fit.value))
-    options = Options(simulate=simulate, python=python)
+    options = Options(threads or 0, simulate=simulate, python=python)
     with showing_progress():
         result = standings.Standings(measuring.measure(models, dataset, labels, backend, options))
     terminal.report(result, as_json=as_json)

@@ -9,7 +9,16 @@ import typer
 
 from detc.compiler.cli import terminal
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Force, ModelPath, Python, Simulate, Status
+from detc.compiler.cli.terminal import (
+    AsJson,
+    Backend,
+    Force,
+    ModelPath,
+    Python,
+    Simulate,
+    Status,
+    Threads,
+)
 from detc.compiler.common import overwriting
 from detc.runtime.errors import DetcError
 from detc.runtime.system import files
@@ -162,13 +171,14 @@ def bench(
     as_json: AsJson = False,
     simulate: Simulate = False,
     python: Python = None,
+    threads: Threads = None,
 ) -> None:
     """Measure a model's latency, throughput and memory, and its time by step."""
     from detc.compiler.analysis import benchmark
     from detc.runtime.model.stored import read_model
     from detc.runtime.runners.options import Options
 
-    options = Options(tf32=tf32, simulate=simulate, python=python)
+    options = Options(threads or 0, tf32=tf32, simulate=simulate, python=python)
     with showing_progress():
         stored = read_model(model)
         result = benchmark.bench(stored, image, backend, options, warmup=warmup, runs=runs)

@@ -49,8 +49,8 @@ class Destinations:
     ) -> Iterator[AbstractContextManager[results.Sink]]:
         writing: results.Writing = files.growing if self.is_live else files.replacing
         if self.draw:
-            own = self._names_in(self.draw, names)
-            yield folders.drawings(self.draw, own, force=self.force, is_live=self.is_live)
+            drawn_names = self._names_in(self.draw, names)
+            yield folders.drawings(self.draw, drawn_names, force=self.force, is_live=self.is_live)
         if self.coco:
             yield results.coco_file(self.coco, writing, *self._ids(names, model, recursive))
         if self.csv:
@@ -58,8 +58,8 @@ class Destinations:
             shown = names if are_distinct else {path: path for path in names}
             yield results.csv_file(self.csv, writing, shown, model)
         if self.yolo:
-            own = self._names_in(self.yolo, names)
-            yield folders.yolo_labels(self.yolo, own, model, force=self.force)
+            drawn_names = self._names_in(self.yolo, names)
+            yield folders.yolo_labels(self.yolo, drawn_names, model, force=self.force)
 
     def say_what_was_written(self, read: str) -> None:
         if self.draw:

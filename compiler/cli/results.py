@@ -60,17 +60,17 @@ def coco_file(
 ) -> Iterator[Sink]:
     """A picture with no id is left out, as is a class with no category."""
     owners: dict[object, Path] = {}
-    for picture, own in ids.items():
-        if (other := owners.setdefault(own, picture)) != picture:
+    for picture, its_id in ids.items():
+        if (other := owners.setdefault(its_id, picture)) != picture:
             raise DetcError(f"{other} and {picture} would share one `image_id`: rename one")
     unmatched: Counter[str] = Counter()
     commas = itertools.chain([""], itertools.repeat(","))
 
     def records(outcome: Outcome) -> Iterator[dict[str, Any]]:
-        if (own := ids.get(outcome.path)) is None:
+        if (its_id := ids.get(outcome.path)) is None:
             return
         if categories is None:
-            own = own if outcome.frame is None else f"{own}#{outcome.frame}"
+            its_id = its_id if outcome.frame is None else f"{its_id}#{outcome.frame}"
         elif outcome.frame:  # annotations have one id for a file
             if outcome.frame == 1:
                 terminal.complain(f"warning: {path} has only the first page of {outcome.path}")
@@ -80,7 +80,7 @@ def coco_file(
             if category is None:
                 unmatched[row["name"]] += 1
             else:
-                yield record | {"image_id": own, "category_id": category}
+                yield record | {"image_id": its_id, "category_id": category}
 
     def save(outcome: Outcome) -> None:
         lines = (f"{next(commas)}{terminal.to_json(record)}\n" for record in records(outcome))

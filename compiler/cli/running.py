@@ -16,7 +16,16 @@ from detc.compiler.cli import results, signals, terminal, urls
 from detc.compiler.cli.compiling import FitChoice
 from detc.compiler.cli.destinations import Destinations
 from detc.compiler.cli.progress import showing_progress
-from detc.compiler.cli.terminal import AsJson, Backend, Force, ModelPath, Python, Simulate, Status
+from detc.compiler.cli.terminal import (
+    AsJson,
+    Backend,
+    Force,
+    ModelPath,
+    Python,
+    Simulate,
+    Status,
+    Threads,
+)
 from detc.compiler.common.words import count
 from detc.runtime.errors import DetcError, UnreadablePicture
 from detc.runtime.model import contract
@@ -57,7 +66,9 @@ def run(
         FitChoice,
         typer.Option(help="For pictures of another size. `auto` is what suits the model."),
     ] = FitChoice.auto,
-    overlap: Annotated[float, typer.Option(help="The share that neighbouring tiles have.")] = 0.2,
+    overlap: Annotated[
+        float, typer.Option(help="The share that neighbouring tiles have.")
+    ] = contract.OVERLAP,
     recursive: Annotated[bool, typer.Option("--recursive", help="Enter subfolders.")] = False,
     backend: Backend = None,
     ray: Annotated[
@@ -71,9 +82,10 @@ def run(
     force: Force = False,
     simulate: Simulate = False,
     python: Python = None,
+    threads: Threads = None,
 ) -> None:
     """Detect objects in pictures and videos."""
-    from detc.runtime.jobs.folders import Work
+    from detc.runtime.jobs.folders import Work, lanes_for
     from detc.runtime.jobs.session import Session
     from detc.runtime.model import stored
     from detc.runtime.pictures import inputs, streams
@@ -86,18 +98,19 @@ def run(
         raise DetcError("a stream never ends, so give its URL alone, and without `--ray`")
     names = {_LIVE: _LIVE} if url else _find(list(map(Path, images)), wanted, recursive=recursive)
     wanted.require_writable([model, stored.sidecar(model), *names])
+    way = inputs.checked_fit(fit.value)
     with ExitStack() as stack:
         stack.enter_context(showing_progress())
         announce("Loading the model")
-        threads = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
-        options = Options(threads, simulate=simulate, python=python)
+        by_default = 0 if ray is None else 1  # a Ray actor has one of the cluster's cores
+        lanes = 1 if url or ray is not None else lanes_for(list(names), way)
+        options = Options(threads or by_default, lanes, simulate=simulate, python=python)
         session = Session(stored.read_model(model), backend, options)
         if simulate:
             terminal.complain(f"note: {simulation_note(session.backend)}")
-        way = inputs.checked_fit(fit.value)
         work = Work(session, way, bool(coco), bool(draw), overlap, threshold, iou, bool(yolo))
-        channels = session.metadata.input.channels
-        stream = streams.Stream(urls.revealed(url), channels, ca_file) if url else None
+        frame = session.metadata.input
+        stream = streams.Stream(urls.revealed(url), frame, ca_file) if url else None
         sinks = wanted.open(stack, names, work.finder.session.metadata, recursive=recursive)
         show = stack.enter_context(results.json_list(terminal.write)) if as_json else None
         teller = _Teller(work, list(names), show, stream.name if stream else None)
@@ -152,8 +165,10 @@ def _outcomes(work: Work, paths: list[Path], ray: str | None) -> Iterator[Outcom
         yield from work(paths)
         return
     for is_video, group in itertools.groupby(paths, listing.is_video):
-        own = list(group)
-        yield from work(own) if is_video else cluster.spread(work, own, ray or None)
+        run_of_paths = list(group)
+        yield from (
+            work(run_of_paths) if is_video else cluster.spread(work, run_of_paths, ray or None)
+        )
 
 
 class _Teller:

@@ -48,5 +48,5 @@ def _handled(numbers: list[int], handler: Callable[[int, object], None]) -> Iter
     try:
         yield
     finally:
-        for number, own in earlier.items():
-            signal.signal(number, own)
+        for number, former_handler in earlier.items():
+            signal.signal(number, former_handler)

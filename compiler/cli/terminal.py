@@ -34,6 +34,10 @@ Backend = Annotated[
 Simulate = Annotated[
     bool, typer.Option("--simulate", help="Run a model for an NPU on its vendor's simulator.")
 ]
+Threads = Annotated[
+    int | None,
+    typer.Option(min=1, help="For a CPU. By default, the cores that this process may use."),
+]
 Python = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="The Python with Rockchip's toolkit, or DETC_RKNN_PYTHON."),

@@ -58,8 +58,9 @@ class Operation(Formula):
         left, right = self.operands
         if self.operator == "^":
             return f"{_bracketed_below(_ATOM, left)} ^ {_bracketed_below(_SIGN, right)}"
-        own = self._binding()
-        return f"{_bracketed_below(own, left)} {self.operator} {_bracketed_below(own + 1, right)}"
+        binding = self._binding()
+        first, second = _bracketed_below(binding, left), _bracketed_below(binding + 1, right)
+        return f"{first} {self.operator} {second}"
 
     def _parts(self) -> Iterator[Formula]:
         yield self

@@ -143,8 +143,8 @@ def _answers(dataset: Dataset) -> Answers | None:
 
     def annotated(path: Path, pixels: Pixels) -> Rows:
         if isinstance(labels, Annotations):
-            own = image_id(path)
-            objects = [] if own is None else labels.instances.get(own, [])
+            its_id = image_id(path)
+            objects = [] if its_id is None else labels.instances.get(its_id, [])
             return _rows([each for each in objects if not each.iscrowd])
         assert labels is not None
         return _rows(labels.objects(path, (len(pixels), pixels.shape[1]), has_keypoints=False))

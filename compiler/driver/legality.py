@@ -64,7 +64,11 @@ def _problems(model: ir.Model, goal: Goal, parts: Cuts | None, at: Places) -> It
         if blocker.reason.startswith("TopK"):
             hint = "but every compiled model ranks its detections with it, even with `nms(off)`"
         yield at("export.forbid").problem(blocker.reason, hint)
-    tensors = (value.const_value for own in model.graphs() for value in own.initializers.values())
+    tensors = (
+        value.const_value
+        for each_graph in model.graphs()
+        for value in each_graph.initializers.values()
+    )
     if (size := sum(tensor.nbytes for tensor in tensors if tensor)) > MAX_FILE_BYTES:
         message = (
             f"with its constants the model takes {size / 2**30:.1f} GB, and one ONNX file holds 2"

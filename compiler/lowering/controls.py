@@ -12,9 +12,13 @@ from detc.runtime.model.contract import Limit
 def read(
     op: Ops, step: ReadControls, thresholds: InputTensor | None, iou: InputTensor | None
 ) -> tuple[Controls, Flags]:
-    given = [own.value for own in (thresholds, iou) if own is not None]
-    strays = reduce(operator.or_, ((~_is_a_share(own)).to(FLOAT).sum(1) > 0 for own in given))
-    shares = (None if own is None else _as_a_share(op, own.value) for own in (thresholds, iou))
+    given = [control.value for control in (thresholds, iou) if control is not None]
+    strays = reduce(
+        operator.or_, ((~_is_a_share(control)).to(FLOAT).sum(1) > 0 for control in given)
+    )
+    shares = (
+        None if control is None else _as_a_share(op, control.value) for control in (thresholds, iou)
+    )
     return Controls(*shares), Flags({Limit.CONTROLS: strays})
 
 

@@ -9,6 +9,7 @@ from detc.compiler.graph import Ops, Value
 from detc.compiler.graph.value import Traced
 from detc.compiler.ops.boxes import Boxes
 from detc.compiler.ops.finite import all_finite
+from detc.compiler.ops.frames import YuvFrames
 from detc.compiler.ops.nms import weighted_mean
 from detc.compiler.ops.select import take, unravel
 from detc.compiler.program import kinds
@@ -58,6 +59,8 @@ class Pictures(Traced, kinds.Pictures):
     pixels: Value
     format: InputFormat
     """Of the input that they came from."""
+    as_yuv: YuvFrames | None = None
+    """The same pictures, unconverted. Only `resize` reads this, and it drops it."""
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ def suppress(
     return tried.found, Flags(hits)
 
 
-def _iou(own: float, controls: Controls | None) -> Iou:
-    return own if controls is None or controls.iou is None else controls.iou
+def _iou(compiled_in: float, controls: Controls | None) -> Iou:
+    return compiled_in if controls is None or controls.iou is None else controls.iou
 
 
 def _first_try(pairs: Pairs) -> int:
@@ -98,7 +98,7 @@ def merge(
     controls: Controls | None,
 ) -> tuple[Detections, Flags]:
     best = _best(op, pairs.every, boxes, step.candidates)
-    leaders, members = (_rivals(own, agnostic=step.agnostic) for own in (detections, best))
+    leaders, members = (_rivals(side, agnostic=step.agnostic) for side in (detections, best))
     # A box with no area overlaps nothing, and must still be in its own group.
     same_row = op.Equal(detections.rows[..., None], best.rows[:, None])
     itself = same_row & op.Equal(detections.classes[..., None], best.classes[:, None])
@@ -121,12 +121,12 @@ def rank(op: Ops, step: postprocess.Rank, pairs: Pairs, boxes: EncodedBoxes) -> 
 
 def limit(op: Ops, step: postprocess.Limit, detections: Detections) -> tuple[Detections, Taps]:
     """The boxes past the last detection are zeros, which any later head can pool."""
-    own, n = detections, step.n
-    scores, classes = own.scores[:, :n], own.classes[:, :n]
-    boxes = own.boxes.map(lambda numbers: zero_unless(op, scores > DEAD, numbers[:, :n]))
-    groups = own.groups and replace(own.groups, shares=own.groups.shares[:, :n])
+    best, n = detections, step.n
+    scores, classes = best.scores[:, :n], best.classes[:, :n]
+    boxes = best.boxes.map(lambda numbers: zero_unless(op, scores > DEAD, numbers[:, :n]))
+    groups = best.groups and replace(best.groups, shares=best.groups.shares[:, :n])
     tapped = Taps({taps.BOXES: boxes.numbers, taps.SCORES: scores, taps.CLASSES: classes})
-    return Detections(boxes, scores, classes, own.rows[:, :n], groups), tapped
+    return Detections(boxes, scores, classes, best.rows[:, :n], groups), tapped
 
 
 def _flat(pairs: Scored) -> Value:

@@ -36,8 +36,8 @@ def on_detections(op: Ops, found: Detections, head: RowHead) -> Predicted:
     corners, classes = by_trip(corners), by_trip(found.classes)
 
     def trip(index: Value) -> Predicted:
-        own = head(op.Gather(corners, index, axis=1), op.Gather(classes, index, axis=1))
-        return map_values(lambda value: value.to(FLOAT), own)
+        results = head(op.Gather(corners, index, axis=1), op.Gather(classes, index, axis=1))
+        return map_values(lambda value: value.to(FLOAT), results)
 
     first_of_each_trip = by_trip((found.scores > DEAD).to(FLOAT))[:, :, 0]
     stacks = while_needed(op, first_of_each_trip.max(0)[0] > 0, trip)

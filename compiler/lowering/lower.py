@@ -145,4 +145,4 @@ def _operand(
 
 def _tapped(values: Values) -> dict[str, str | None]:
     every = (found.values for found in values.values() if isinstance(found, Taps))
-    return {tap: value.inner.name for own in every for tap, value in own.items()}
+    return {tap: value.inner.name for by_name in every for tap, value in by_name.items()}

@@ -51,7 +51,7 @@ def _one_by_one(op: Ops, run: Callable[..., list[Value]], inputs: Sequence[Value
     each = [run(*(x[row : row + 1] for x in inputs)) for row in range(inputs[0].shape[0])]
     if len(each) == 1:
         return each[0]
-    return [op.Concat(*own, axis=0) for own in zip(*each, strict=True)]
+    return [op.Concat(*pieces, axis=0) for pieces in zip(*each, strict=True)]
 
 
 def _graph_of(op: Ops, network: Network, inputs: Sequence[Value]) -> ir.Graph:

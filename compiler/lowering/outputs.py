@@ -128,8 +128,8 @@ def tensors(
         outputs |= more.values
     # Finite numbers can still decode to a box that is not.
     placed = (contract.BOXES, contract.PACKED, contract.KEYPOINTS)
-    own = data.unless_finite(op, alive.shape[0], *(outputs[n] for n in placed if n in outputs))
-    return Named(outputs | {contract.LIMITS_HIT: _bits(op, reduce(operator.or_, flags, own))})
+    broken = data.unless_finite(op, alive.shape[0], *(outputs[n] for n in placed if n in outputs))
+    return Named(outputs | {contract.LIMITS_HIT: _bits(op, reduce(operator.or_, flags, broken))})
 
 
 def _bits(op: Ops, flags: Flags) -> Value:

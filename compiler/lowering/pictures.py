@@ -5,6 +5,7 @@ from dataclasses import replace
 from detc.compiler.graph import FLOAT, Ops, Value
 from detc.compiler.lowering.data import Flags, InputTensor, Pictures, Sizes, unless_finite
 from detc.compiler.ops import any_size, area, filters, image, squaring, two_taps
+from detc.compiler.ops.frames import YuvFrames
 from detc.compiler.ops.sizes import by_shorter_side, clamp_sizes, scaled, to_fit
 from detc.compiler.program import Size
 from detc.compiler.program.preprocess import Crop, Input, Normalize, Pad, Resize
@@ -32,7 +33,9 @@ def convert(
     if sizes is not None:
         values, impossible = clamp_sizes(op, sizes.value.to(FLOAT), largest)
         size = Sizes(values, vary=True, impossible=impossible)
-    return Pictures(image.convert(op, images.value, step.format), step.format), size, size.flags()
+    data = image.movable(op, images.value)
+    as_yuv = YuvFrames(data, step.format) if step.format.is_yuv else None
+    return Pictures(image.convert(op, data, step.format), step.format, as_yuv), size, size.flags()
 
 
 def _fixed(op: Ops, size: Size) -> Sizes:
@@ -40,7 +43,10 @@ def _fixed(op: Ops, size: Size) -> Sizes:
 
 
 def crop(op: Ops, step: Crop, pictures: Pictures) -> tuple[Pictures, Sizes]:
-    cropped = replace(pictures, pixels=image.crop(op, pictures.pixels, step.region))
+    as_yuv = pictures.as_yuv and replace(
+        pictures.as_yuv, top=step.region.top, left=step.region.left
+    )
+    cropped = Pictures(image.crop(op, pictures.pixels, step.region), pictures.format, as_yuv)
     return cropped, _fixed(op, (step.region.height, step.region.width))
 
 
@@ -56,6 +62,8 @@ def resize(
         pixels = pixels[:, : step.extent[0], : step.extent[1]]
     elif step.filter == "linear":
         pixels = image.resize(op, pixels, source.values, size.values, step.extent)
+    elif pictures.as_yuv and step.filter == "opencv" and not source.vary:
+        pixels = two_taps.opencv_of_frames(op, pictures.as_yuv, pixels.shape[1:3], step.extent)
     elif pictures.format.dtype == "uint8":
         pixels = _in_8_bits(op, step, pixels, source, size)
     else:
@@ -64,7 +72,7 @@ def resize(
         if source.vary:  # the rest of the tensor may hold NaN
             levels = image.blank_outside(op, levels, source.values)
         pixels = _in_8_bits(op, step, levels, source, size) / gain
-    return replace(pictures, pixels=pixels), size, size.flags()
+    return Pictures(pixels, pictures.format), size, size.flags()
 
 
 def _size_of_each(op: Ops, step: Resize, source: Sizes, largest: tuple[int, ...]) -> Sizes:

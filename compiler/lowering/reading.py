@@ -133,18 +133,18 @@ def read(op: Ops, raw: Named, columns: Columns) -> Value:
 
 def _rows_of(output: Value, part: Part, count: int) -> Value:
     """The columns are cut out first, so that only they are moved."""
-    batch, own = output.shape[0], slice(part.start, part.start + count)
+    batch, wanted = output.shape[0], slice(part.start, part.start + count)
     match part.layout:
         case "rows":
-            return output.reshape(batch, -1, part.width)[..., own]
+            return output.reshape(batch, -1, part.width)[..., wanted]
         case "columns":
-            return output[:, own].transpose(0, 2, 1)
+            return output[:, wanted].transpose(0, 2, 1)
         case "planes":
             by_anchor = output.reshape(batch, output.shape[1] // part.width, part.width, -1)
-            return by_anchor[:, :, own].transpose(0, 3, 1, 2).reshape(batch, -1, count)
+            return by_anchor[:, :, wanted].transpose(0, 3, 1, 2).reshape(batch, -1, count)
         case "anchor planes":
             by_anchor = output.reshape(batch, output.shape[1], -1, part.width)
-            return by_anchor[..., own].transpose(0, 2, 1, 3).reshape(batch, -1, count)
+            return by_anchor[..., wanted].transpose(0, 2, 1, 3).reshape(batch, -1, count)
 
 
 def _scores(op: Ops, raw: Named, scores: Scores) -> Value:

@@ -66,10 +66,10 @@ def top_of_level(op: Ops, step: TopOfLevel, logits: Logits) -> Pairs:
 
 
 def _sigmoid_scores(op: Ops, logits: Logits, rows: Value) -> Value:
-    own = take(op, logits.values, rows)
+    picked = take(op, logits.values, rows)
     if logits.centredness is None:
-        return op.Sigmoid(own)
-    return op.Sqrt(_both(op, own, take(op, logits.centredness, rows)))
+        return op.Sigmoid(picked)
+    return op.Sqrt(_both(op, picked, take(op, logits.centredness, rows)))
 
 
 def _both(op: Ops, first: Value, second: Value) -> Value:
@@ -98,7 +98,7 @@ def threshold(op: Ops, step: Threshold[Pairs], pairs: Pairs, controls: Controls 
     elif isinstance(score, tuple):
         cuts = _by_label(op, score, every.labels, otherwise=min(score))
     else:
-        return _rescored(pairs, lambda own: above(op, own.scores, score))
+        return _rescored(pairs, lambda scored: above(op, scored.scores, score))
     scores = keep_where(op, every.scores > cuts, every.scores)
     # The best pairs may all fall now, so a shortlist of them is no use.
     return replace(pairs, every=replace(every, scores=scores), shortlist=None)
@@ -107,8 +107,8 @@ def threshold(op: Ops, step: Threshold[Pairs], pairs: Pairs, controls: Controls 
 def only(op: Ops, step: Only, pairs: Pairs) -> Pairs:
     wanted = [float(label in step.labels) for label in range(max(step.labels) + 1)]
 
-    def scores_of(own: Scored) -> Value:
-        return keep_where(op, _by_label(op, wanted, own.labels, otherwise=0) > 0, own.scores)
+    def scores_of(scored: Scored) -> Value:
+        return keep_where(op, _by_label(op, wanted, scored.labels, otherwise=0) > 0, scored.scores)
 
     return _rescored(pairs, scores_of)
 

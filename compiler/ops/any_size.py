@@ -49,7 +49,7 @@ def opencv(op: Ops, pictures: Value, down: Axis, across: Axis) -> Value:
     rows, columns = two_taps_of(op, down), two_taps_of(op, across)
     if op.choices.gathers_elements and pictures.shape[0] == 1:
         return two_taps.by_elements(
-            op, pictures, *([(at[0], w[0]) for at, w in own] for own in (rows, columns))
+            op, pictures, *([(at[0], w[0]) for at, w in taps] for taps in (rows, columns))
         )
     both = turned(_picked(op, pictures, op.Concat(*(at for at, _ in rows), axis=1)))
     at, weights = (_stacked(op, parts) for parts in zip(*columns, strict=True))

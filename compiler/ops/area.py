@@ -48,9 +48,9 @@ def _weighted_sums(op: Ops, lines: Value, count: int) -> Value:
     """[B,N,...] -> [B,count,...]. Each product and sum is rounded, so their order is OpenCV's."""
     index, weights = _coverage(lines.shape[1], count)
     total = None
-    for own, weight in zip(index.T, weights.T, strict=True):
+    for tap, weight in zip(index.T, weights.T, strict=True):
         # Abs changes nothing, but keeps a runtime from fusing the product into the sum.
-        term = op.Abs(pick_lines(op, lines, own).to(FLOAT) * weight[:, None, None])
+        term = op.Abs(pick_lines(op, lines, tap).to(FLOAT) * weight[:, None, None])
         total = term if total is None else total + term
     assert total is not None
     return total

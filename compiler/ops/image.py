@@ -12,11 +12,16 @@ from detc.runtime.model.metadata import InputFormat, Region
 
 
 def convert(op: Ops, images: Value, input_format: InputFormat) -> Value:
-    """The input in any layout -> [B,H,W,C]. It stays uint8 for as long as the target lets it."""
-    pictures = images if op.choices.moves_bytes else images.to(FLOAT)
+    """The input in any layout -> [B,H,W,C]."""
+    pictures = movable(op, images)
     if input_format.format != "pixels":
         return as_rgb(op, pictures, input_format)
     return pictures.transpose(0, 2, 3, 1) if input_format.layout == "nchw" else pictures
+
+
+def movable(op: Ops, images: Value) -> Value:
+    """Pixels stay uint8 for as long as the target lets them."""
+    return images if op.choices.moves_bytes else images.to(FLOAT)
 
 
 def crop(op: Ops, pictures: Value, region: Region) -> Value:
@@ -98,8 +103,8 @@ def pad(
     """[B,H,W,C] -> [B,C,*canvas], with `offset` of the padding above and to the left."""
     planes = pictures.transpose(0, 3, 1, 2).to(FLOAT)
     after = [
-        side - own - before
-        for side, own, before in zip(canvas, planes.shape[2:], offset, strict=True)
+        side - length - before
+        for side, length, before in zip(canvas, planes.shape[2:], offset, strict=True)
     ]
     if planes.shape[2:] == tuple(canvas):
         return planes

@@ -12,9 +12,9 @@ from detc.compiler.ops.select import take
 def class_logits(op: Ops, hidden: Value, classes: Value, weight: Value, bias: Value) -> Value:
     """[N,C,M,M] through only each row's own class of a last [classes,C] layer -> [N,M,M]."""
     count, channels, height, width = hidden.shape
-    own = op.Gather(weight, classes.reshape(count, 1))
+    of_its_class = op.Gather(weight, classes.reshape(count, 1))
     with op.marked(Role.ON_FEATURES):
-        logits = own @ hidden.reshape(count, channels, -1)
+        logits = of_its_class @ hidden.reshape(count, channels, -1)
     return logits.reshape(count, height, width) + op.Gather(bias, classes.reshape(count, 1, 1))
 
 

@@ -26,11 +26,11 @@ def over_frame(
     """-> [B,K,*frame] probabilities, and zeros outside each box."""
     region, weights, inside = geometry.region, [], []
     for axis, origin in enumerate((region.top, region.left)):
-        own = _enlargement(geometry, logits.shape[2:], axis)
-        weights.append(np.pad(own, [(origin, frame[axis] - origin - len(own)), (0, 0)]))
+        enlarging = _enlargement(geometry, logits.shape[2:], axis)
+        weights.append(np.pad(enlarging, [(origin, frame[axis] - origin - len(enlarging)), (0, 0)]))
         pixels = np.arange(frame[axis]) - origin
         low, high = boxes[..., 1 - axis, None], boxes[..., 3 - axis, None]
-        is_in_region = (pixels >= 0) & (pixels < len(own))
+        is_in_region = (pixels >= 0) & (pixels < len(enlarging))
         inside.append((low <= pixels) & (high > pixels) & is_in_region)
     masks = op.Sigmoid(weights[0] @ (logits @ weights[1].T))
     return op.Where(inside[0][..., None] & inside[1][..., None, :], masks, 0)

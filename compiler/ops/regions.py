@@ -86,10 +86,10 @@ def aligning(op: Ops, points: Value, template: np.ndarray) -> tuple[Value, Value
     With points as complex numbers about their means, it multiplies by sum(conj(p) q) / sum(|p|^2).
     """
     middle, centre = template.mean(0), points.sum(1) / len(template)
-    own, goal = points - centre, template - middle
+    centred, goal = points - centre, template - middle
     dot, cross, squares = (
-        (own * other).reshape(own.shape[0], -1).sum(1)
-        for other in (goal, goal[:, ::-1] * [1, -1], own)
+        (centred * other).reshape(centred.shape[0], -1).sum(1)
+        for other in (goal, goal[:, ::-1] * [1, -1], centred)
     )
     across = op.Concat(dot, 0 - cross, axis=1) * (
         squares / op.Max(dot * dot + cross * cross, _TINY)

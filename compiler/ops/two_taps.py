@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from detc.compiler.graph import FLOAT, INT32, Ops, Value
+from detc.compiler.graph.value import UINT8
 from detc.compiler.ops.filters import Array, blend, pick_lines, turned, turned_back
+from detc.compiler.ops.frames import YuvFrames
 
 Placing = Callable[[int, int], tuple[Array, Array]]
 """From the old and new length: each new line's first old one, and the share of the next."""
@@ -19,6 +21,8 @@ Tap = tuple[Value, Value]
 """For each new line: an old one, and its weight."""
 
 ONE = 1 << 11
+_RUN = 16
+"""How many new pixels one row of a product gives."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,34 @@ class _Taps:
         pairs = ((self.lines[:, tap], self.weights[:, tap]) for tap in self.used)
         return [(op.constant(at, FLOAT), op.constant(weights, FLOAT)) for at, weights in pairs]
 
+    def among_those_read(self) -> tuple[Array, "_Taps"]:
+        """The old lines that count, and the same taps for a picture of only those."""
+        read = np.unique(self.lines[:, self.used])
+        return read, _Taps(read.searchsorted(self.lines).clip(max=len(read) - 1), self.weights)
+
 
 def opencv(op: Ops, pictures: Value, size: Sequence[int]) -> Value:
     is_halved = pictures.shape[1:3] == (2 * size[0], 2 * size[1])
+    if is_halved and pictures.shape[3] not in (1, 3, 4):
+        return _halved_to_even(op, pictures)
+    if is_halved and op.choices.multiplies_bytes and pictures.dtype == UINT8 and not size[1] % _RUN:
+        return _halved_in_bytes(op, pictures)
     if is_halved and op.choices.exact_products:
         return _halved(op, pictures)
     return two_tap_resize(op, pictures, size, _by_centres)
+
+
+def opencv_of_frames(op: Ops, frames: YuvFrames, old: Sequence[int], size: Sequence[int]) -> Value:
+    """From 1080p to 360 rows, this converts a ninth of the pixels."""
+    (rows, down), (columns, across) = (
+        taps.among_those_read() for taps in _taps_of_both(_by_centres, old, size)
+    )
+    pixels = frames.rgb_at(op, rows, columns)
+    if down.used == across.used == [0] and pixels.shape[1:3] == tuple(size):
+        return pixels
+    if pixels.shape[1:3] == tuple(old):
+        return opencv(op, pixels, size)
+    return _by_taps(op, pixels, down, across)
 
 
 def _by_centres(old: int, new: int) -> tuple[Array, Array]:
@@ -50,8 +76,10 @@ def _by_centres(old: int, new: int) -> tuple[Array, Array]:
 
 
 def two_tap_resize(op: Ops, pictures: Value, size: Sequence[int], place: Placing) -> Value:
-    down = _taps(place, pictures.shape[1], size[0], keeps_weights_at_edges=True)
-    across = _taps(place, pictures.shape[2], size[1], keeps_weights_at_edges=False)
+    return _by_taps(op, pictures, *_taps_of_both(place, pictures.shape[1:3], size))
+
+
+def _by_taps(op: Ops, pictures: Value, down: _Taps, across: _Taps) -> Value:
     if op.choices.gathers_elements:
         return by_elements(op, pictures, down.in_use(op), across.in_use(op))
     if down.used == across.used == [0]:
@@ -71,6 +99,11 @@ def two_tap_resize(op: Ops, pictures: Value, size: Sequence[int], place: Placing
         for tap in down.used
     )
     return quartered(op, sum(other, first))
+
+
+def _taps_of_both(place: Placing, old: Sequence[int], new: Sequence[int]) -> tuple[_Taps, _Taps]:
+    down = _taps(place, old[0], new[0], keeps_weights_at_edges=True)
+    return down, _taps(place, old[1], new[1], keeps_weights_at_edges=False)
 
 
 def _taps(place: Placing, old: int, new: int, *, keeps_weights_at_edges: bool) -> _Taps:
@@ -128,3 +161,26 @@ def _halved(op: Ops, pictures: Value) -> Value:
     rows = pictures.to(FLOAT).reshape(batch, 1, height, -1)
     means = op.Conv(rows, weights, np.full(channels, 0.5), strides=[2, 2 * channels])
     return op.Floor(means).transpose(0, 2, 3, 1)
+
+
+def _halved_in_bytes(op: Ops, pictures: Value) -> Value:
+    """The same, by a product with zeros and ones. It takes a third of the time."""
+    batch, height, width, channels = pictures.shape
+    runs = pictures.reshape(batch * height // 2, 2, -1, 2 * _RUN * channels).transpose(0, 2, 1, 3)
+    # From each byte's row, new pixel, column and channel, to a channel and a new pixel.
+    adds_to = np.zeros((2, _RUN, 2, channels, channels, _RUN), np.int8)
+    for pixel, channel in np.ndindex(_RUN, channels):
+        adds_to[:, pixel, :, channel, channel, pixel] = 1
+    matrix = op.constant(adds_to.reshape(-1, channels * _RUN))
+    sums = op.MatMulInteger(runs.reshape(-1, matrix.shape[0]), matrix)
+    planes = sums.reshape(batch, -1, channels, _RUN).transpose(0, 2, 1, 3)
+    means = quartered(op, planes.reshape(batch, channels, height // 2, width // 2))
+    return means.transpose(0, 2, 3, 1)
+
+
+def _halved_to_even(op: Ops, pictures: Value) -> Value:
+    """OpenCV halves by area, and with unusual counts of channels that rounds a half to even."""
+    batch, height, width, channels = pictures.shape
+    bands = pictures.to(FLOAT).reshape(batch, height // 2, 2, -1).sum(2)
+    sums = bands.reshape(batch, -1, 2, channels).sum(2)
+    return op.Round(sums * 0.25).reshape(batch, height // 2, width // 2, channels)

@@ -46,7 +46,7 @@ def bundle(model: StoredModel, name: str, *, batching: bool = False) -> Bundle:
     files[f"{front}/config.pbtxt"] = _text(_front_config(model.metadata, front, name))
     files[f"{front}/1/model.py"] = (package_files(__package__) / "triton_front.py").read_bytes()
     notes = [f"send single pictures to `{front}`"] if batching else []
-    if controls := " or ".join(f"`{own}`" for own in model.metadata.controls):
+    if controls := " or ".join(f"`{control}`" for control in model.metadata.controls):
         notes.append(f"a request to `{front}` may leave out {controls}, to get the spec's values")
     return Bundle(files, notes)
 
@@ -83,8 +83,8 @@ def _front_config(about: Metadata, name: str, behind: str) -> Any:
         backend="python",
         max_batch_size=about.input.batch,
         input=[
-            _tensor(own, first_axis=1) | {"optional": own.name in about.controls}
-            for own in about.input_tensors
+            _tensor(tensor, first_axis=1) | {"optional": tensor.name in about.controls}
+            for tensor in about.input_tensors
         ],
         output=[_tensor(tensor, first_axis=1) for tensor in about.output_tensors],
         dynamic_batching={"max_queue_delay_microseconds": _WAIT_MICROSECONDS},

@@ -30,7 +30,7 @@ def calibrate(model: ir.Model, goal: Goal, batches: Iterable[Tensors]) -> dict[s
     run_passes(model, goal, [Pass.INLINE])
     op, nodes = Ops(model, goal.target.choices), {node.name: node for node in model.graph}
     watches = {step: _watches(op, _among(nodes, choice)) for step, choice in chosen.items()}
-    every = [watch for own in watches.values() for watch in own]
+    every = [watch for of_a_step in watches.values() for watch in of_a_step]
     # ONNX Runtime computes the last output first, and can then let go of its tensor.
     for watch in reversed(every):
         op.output(watch.name, watch.figures)
@@ -43,7 +43,7 @@ def calibrate(model: ir.Model, goal: Goal, batches: Iterable[Tensors]) -> dict[s
             raise NotFinite
         for watch in every:
             watch.add(outputs[watch.name])
-    return {step: [watch.result() for watch in own] for step, own in watches.items()}
+    return {step: [watch.result() for watch in of_a_step] for step, of_a_step in watches.items()}
 
 
 def _among(nodes: dict[str | None, ir.Node], choice: Choice) -> Choice:

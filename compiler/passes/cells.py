@@ -83,8 +83,8 @@ class Sampler:
         if _keeps_cells_apart(node, axis):
             rank = len(value.shape)
             operands = [
-                None if own is None else self._broadcast(Value(op, own), rank, axis, picks)
-                for own in node.inputs[: 1 if kind == "Conv" else None]
+                None if source is None else self._broadcast(Value(op, source), rank, axis, picks)
+                for source in node.inputs[: 1 if kind == "Conv" else None]
             ]
             weights = sources[1:] if kind == "Conv" else []
             return op.emit(kind, [*operands, *weights], attributes_of(node))[0]
@@ -114,9 +114,11 @@ class Sampler:
         op, start, joined = self._op, 0, None
         for level in levels:
             count = level.shape[axis]
-            own = self.at(level, axis, Picks(op.Min(op.Max(picks.index - start, 0), count - 1)))
+            within = Picks(op.Min(op.Max(picks.index - start, 0), count - 1))
+            picked = self.at(level, axis, within)
             is_its = _along(picks.index > start - 1, len(level.shape), axis)
-            joined, start = own if joined is None else op.Where(is_its, own, joined), start + count
+            joined = picked if joined is None else op.Where(is_its, picked, joined)
+            start += count
         assert joined is not None
         return joined
 
@@ -151,17 +153,18 @@ class _Patches:
         op = self._op
         if node.op_type == "Conv":
             return self._convolved(node, reach)
-        operands = [None if own is None else Value(op, own) for own in node.inputs]
+        operands = [None if source is None else Value(op, source) for source in node.inputs]
         is_simple = (
-            own is None or own.size == 1 or own.shape == shape_of(node.outputs[0])
-            for own in operands
+            operand is None or operand.size == 1 or operand.shape == shape_of(node.outputs[0])
+            for operand in operands
         )
         if node.op_type not in ELEMENTWISE or not all(is_simple):
             return None
-        patches = [
-            None if own is None else own.reshape() if own.size == 1 else self.around(own, reach)
-            for own in operands
-        ]
+
+        def patch_of(operand: Value) -> Value:
+            return operand.reshape() if operand.size == 1 else self.around(operand, reach)
+
+        patches = [None if operand is None else patch_of(operand) for operand in operands]
         return op.emit(node.op_type, patches, attributes_of(node))[0]
 
     def _convolved(self, conv: ir.Node, reach: int) -> Value | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
+from detc.compiler.common.opset import DEFAULT_OPSET
 from detc.compiler.passes.observed import Observed
 from detc.compiler.passes.rewriter import Rewriter
 from detc.compiler.targets.target import Release
@@ -16,7 +17,7 @@ class Goal:
 
     target: Release
     precision: str = "fp32"
-    opset: int = 17
+    opset: int = DEFAULT_OPSET
     forbid: tuple[str, ...] = ()
     quantizes_early_layers: bool = False
     observed: Mapping[str, list[Observed]] = field(default_factory=dict)

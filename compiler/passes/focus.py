@@ -35,8 +35,8 @@ def _without_focus(op: Ops, conv: ir.Node) -> Value | None:
     if side % 2 == 0 or not is_plain_convolution(conv, side=side):
         return None
     wide = np.zeros((len(weight), weight.shape[1] // 4, 2 * side, 2 * side), weight.dtype)
-    for (_, (row, column)), own in zip(parts, np.split(weight, 4, axis=1), strict=True):
-        wide[..., row::2, column::2] = own
+    for (_, (row, column)), quarter in zip(parts, np.split(weight, 4, axis=1), strict=True):
+        wide[..., row::2, column::2] = quarter
     result = op.Conv(Value(op, parts[0][0]), wide, bias, strides=[2, 2], pads=[side - 1] * 4)
     copy_marks(conv, result.inner.producer())
     return result

@@ -11,6 +11,7 @@ from detc.compiler.passes.rewriter import Rewriter
 
 
 def _inline(rewriter: Rewriter, goal: Goal) -> None:
+    common.RemoveUnusedFunctionsPass()(rewriter.model)  # such as that of a step nothing reads
     common.InlinePass()(rewriter.model)
     rewriter.model.opset_imports.pop(functions.DOMAIN, None)
     rewriter.rewrite(_as_initializer)

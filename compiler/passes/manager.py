@@ -52,6 +52,7 @@ DEFINITIONS: dict[Pass, Definition] = {
     Pass.SIMPLIFY: simplifying.SIMPLIFY,
     Pass.CHEAPEN_CHECKS: checks.CHEAPEN_CHECKS,
     Pass.SINK: sinking.SINK,
+    Pass.LOOP_LAYOUT: sinking.BY_PIXEL,
     Pass.UNSHARE: unsharing.UNSHARE,
     Pass.SHIELD: shielding.SHIELD,
     Pass.LOOP_WEIGHTS: loop_weights.LOOP_WEIGHTS,

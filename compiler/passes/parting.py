@@ -78,7 +78,9 @@ def _up_to_the_last_layers(inside: list[ir.Node], sources: Sources) -> set[ir.No
 
 
 def _is_learned(node: ir.Node) -> bool:
-    return role_of(node) is Role.LEARNED or node.op_type in _OF_INTEGERS
+    if node.op_type in _OF_INTEGERS:  # those of a quantised file have no role, nor has a resize
+        return step_of(node.name) != "preprocess.resize"
+    return role_of(node) is Role.LEARNED
 
 
 def _is_learned_product(node: ir.Node) -> bool:

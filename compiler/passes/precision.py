@@ -37,7 +37,9 @@ def _takes_bf16(op_type: str, goal: Goal) -> bool:
 @cache
 def _has_bf16_in_onnx(op_type: str) -> bool:
     schema = onnx.defs.get_schema(op_type, BF16_OPSET)
-    return any("tensor(bfloat16)" in own.allowed_type_strs for own in schema.type_constraints)
+    return any(
+        "tensor(bfloat16)" in constraint.allowed_type_strs for constraint in schema.type_constraints
+    )
 
 
 def _type_for(node: ir.Node, narrow: ir.DataType, goal: Goal) -> ir.DataType:

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from detc.compiler.graph.nodes import array_of, bodies_of
+from detc.compiler.graph.nodes import array_of, bodies_of, order_of
 from detc.compiler.passes.conditions import INLINED
 from detc.compiler.passes.definition import Definition, Goal, no_node
 from detc.compiler.passes.rewriter import Rewriter
@@ -43,3 +43,30 @@ SINK = Definition(
     requires=(INLINED,),
     ensures=(no_node("nothing is computed for a Loop that may not run", _has_work_outside),),
 )
+
+
+def _hand_over_by_pixel(rewriter: Rewriter, goal: Goal) -> None:
+    """OpenVINO keeps maps by pixel, and would reorder each one that a Loop reads, run or not."""
+    graph = rewriter.model.graph
+    for loop in list(filter(runs_at_most_once, graph)):
+        (body,) = bodies_of(loop)
+        nodes = list(graph)
+        for node in nodes[: nodes.index(loop)]:
+            if node.op_type == "Transpose" and order_of(node) == [0, 2, 3, 1]:
+                _read_through(node, body)
+
+
+def _read_through(transpose: ir.Node, body: ir.Graph) -> None:
+    (planes,), (by_pixel,) = transpose.inputs, transpose.outputs
+    assert planes is not None
+    if not (uses := [use for use in planes.uses() if use.node.graph is body]):
+        return
+    back = ir.node("Transpose", [by_pixel], {"perm": [0, 3, 1, 2]}, name=f"{transpose.name}_back")
+    (result,) = back.outputs
+    result.name, result.type, result.shape = f"{by_pixel.name}_back", planes.type, planes.shape
+    body.insert_before(body[0], back)
+    for user, place in uses:
+        user.replace_input_with(place, result)
+
+
+BY_PIXEL = Definition(_hand_over_by_pixel, requires=(INLINED,), ensures=())

@@ -97,7 +97,9 @@ def _nearest_in(live: set[ir.Node], tensor: ir.Value) -> list[ir.Value]:
         if (node := value.producer()) in live:
             found.append(value)
         elif node is not None:
-            pending += (own for own in dict.fromkeys(node.inputs) if own and own not in pending)
+            pending += (
+                source for source in dict.fromkeys(node.inputs) if source and source not in pending
+            )
     return found
 
 

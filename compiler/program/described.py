@@ -83,8 +83,8 @@ def plain_boxes(grid: Grid, *, centred: bool, fractions: bool = False) -> BoxFor
     """For columns that are a box already, in pixels or in fractions of the canvas."""
 
     def pixels(name: str) -> Formula:
-        own = Variable(name)
-        return Operation("*", (own, Variable("canvas"))) if fractions else own
+        variable = Variable(name)
+        return Operation("*", (variable, Variable("canvas"))) if fractions else variable
 
     first, second = ("xy", "wh") if centred else ("lt", "rb")
     return BoxFormulas(centred, pixels(first), pixels(second), grid)

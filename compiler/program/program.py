@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 from typing_extensions import Self
 
+from detc.compiler.common.opset import DEFAULT_OPSET
 from detc.compiler.common.places import Places
 from detc.compiler.program.checking import misfits
 from detc.compiler.program.described import ReadColumns, ReadKeypoints
@@ -43,7 +44,7 @@ class Export:
     version: str | None = None
     precision: Precision = "fp32"
     """What the passes are to make of the learned layers."""
-    opset: int = 17
+    opset: int = DEFAULT_OPSET
     forbid: tuple[str, ...] = ()
     calibration: tuple[Path, ...] = ()
     """For int8: the pictures."""
@@ -169,8 +170,8 @@ class Program:
         }
 
         def reusing(step: Step) -> Step:
-            own = _networks_of(step).items()
-            changes = {name: theirs.get((step.place.key, n.signature), n) for name, n in own}
+            current = _networks_of(step).items()
+            changes = {name: theirs.get((step.place.key, n.signature), n) for name, n in current}
             return replace(step, **changes)  # type: ignore[arg-type]
 
         return replace(self, steps=tuple(map(reusing, self.steps)))

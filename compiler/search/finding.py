@@ -1,6 +1,5 @@
 """Writes a spec for an ONNX file, from what is certain to what is guessed."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 

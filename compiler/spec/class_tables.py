@@ -47,9 +47,14 @@ def read_table(path: Path, lines: list[str]) -> Numbered | None:
         _require_no_heading(path, listed)
         return None if listed == lines else [(str(n), name) for n, name in enumerate(listed)]
     has_titles = _has_titles(cells)
-    columns = [_Column(own[0], own[1:]) if has_titles else _Column("", own) for own in cells]
+    columns = [
+        _Column(its_cells[0], its_cells[1:]) if has_titles else _Column("", its_cells)
+        for its_cells in cells
+    ]
     names = _names_among(path, columns)
-    labels = _labels_among(path, [own for own in columns if own.is_numbers and own is not names])
+    labels = _labels_among(
+        path, [column for column in columns if column.is_numbers and column is not names]
+    )
     return list(zip(labels or map(str, range(len(names.cells))), names.cells, strict=True))
 
 
@@ -103,13 +108,13 @@ def _are_phrases(lines: list[str], columns: list[tuple[str, ...]]) -> bool:
 def _has_titles(columns: list[tuple[str, ...]]) -> bool:
     if len(columns[0]) < 2:
         return False
-    if numbers := [own for own in columns if all(map(_WHOLE.fullmatch, own[1:]))]:
-        return any(not _WHOLE.fullmatch(own[0]) for own in numbers)
-    return any(_is_a_title(own[0]) for own in columns)
+    if numbers := [column for column in columns if all(map(_WHOLE.fullmatch, column[1:]))]:
+        return any(not _WHOLE.fullmatch(column[0]) for column in numbers)
+    return any(_is_a_title(column[0]) for column in columns)
 
 
 def _names_among(path: Path, columns: list[_Column]) -> _Column:
-    words = [own for own in columns if not own.is_numbers]
+    words = [column for column in columns if not column.is_numbers]
     for found in (_titled(columns, _OF_NAMES), _titled(words, _OF_CLASSES), words, columns):
         if len(found) == 1:
             return found[0]
@@ -119,12 +124,12 @@ def _names_among(path: Path, columns: list[_Column]) -> _Column:
 def _labels_among(path: Path, numbers: list[_Column]) -> list[str] | None:
     """Other columns of numbers, such as counts or colours, have other titles."""
     found = _titled(numbers, _OF_LABELS) or _titled(numbers, _OF_CLASSES)
-    found = found or [own for own in numbers if not own.title]
-    is_in_doubt = not found and any(own.is_another_order for own in numbers)
-    if is_in_doubt or len({own.cells for own in found}) > 1:
+    found = found or [column for column in numbers if not column.title]
+    is_in_doubt = not found and any(column.is_another_order for column in numbers)
+    if is_in_doubt or len({column.cells for column in found}) > 1:
         raise DetcError(f"detc cannot tell which column of {path} has the ids: head that one `id`")
     return [cell.partition(".")[0] for cell in found[0].cells] if found else None
 
 
 def _titled(columns: list[_Column], title: re.Pattern[str]) -> list[_Column]:
-    return [own for own in columns if title.fullmatch(own.title)]
+    return [column for column in columns if title.fullmatch(column.title)]

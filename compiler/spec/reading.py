@@ -60,14 +60,16 @@ def parse_stored(text: str) -> Settings:
     return _spec(source, _entries(source, (), ignored, read_source), ignored)[0].settings
 
 
-def lenient_spec(source: Source, own: Entries, base: tuple[str, Span] | None, read: Reader) -> Spec:
+def lenient_spec(
+    source: Source, written: Entries, base: tuple[str, Span] | None, read: Reader
+) -> Spec:
     """Whatever is sound in an unfinished text. `base` is its `extend`'s path, and where that is."""
     ignored: list[Diagnostic] = []
     inherited: Entries = {}
     if base:
         with suppress(DetcError):
             inherited = _entries(read(where_it_is_now(locate(*base))), (), ignored, read)
-    return _spec(source, merge(inherited, own), ignored)[0]
+    return _spec(source, merge(inherited, written), ignored)[0]
 
 
 def _spec(source: Source, entries: Entries, found: list[Diagnostic]) -> tuple[Spec, set[str]]:

@@ -99,8 +99,13 @@ def _format(spec: Spec) -> Problems:
             yield spec.at(key).problem("this is only for a YUV `format`", "remove it")
     if given.format == "pixels":
         return
-    for name, own in {"channels": 3, "dtype": "uint8", "layout": "nhwc", "color": "rgb"}.items():
-        if getattr(given, name) != own:
+    for name, required in {
+        "channels": 3,
+        "dtype": "uint8",
+        "layout": "nhwc",
+        "color": "rgb",
+    }.items():
+        if getattr(given, name) != required:
             message = f"`format = {given.format}` says how the bytes lie already"
             yield spec.at(f"input.{name}").problem(message, f"remove `{name}`")
     sides = ("width",) if given.format in ("yuyv", "uyvy") else ("height", "width")

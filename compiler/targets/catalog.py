@@ -1,5 +1,6 @@
 """Every target, by name."""
 
+from detc.compiler.common.opset import DEFAULT_OPSET
 from detc.compiler.targets import npus, onnxruntime, openvino, tensorrt
 from detc.compiler.targets.passes import Pass, standard_passes
 from detc.compiler.targets.target import Choices, Release, Target
@@ -24,7 +25,16 @@ TARGETS = {
     target.name: target
     for target in (
         Target(
-            (Release("portable", "", 17, _PORTABLE_RULES, _PORTABLE_CHOICES, _PORTABLE_PASSES),)
+            (
+                Release(
+                    "portable",
+                    "",
+                    DEFAULT_OPSET,
+                    _PORTABLE_RULES,
+                    _PORTABLE_CHOICES,
+                    _PORTABLE_PASSES,
+                ),
+            )
         ),
         onnxruntime.ONNXRUNTIME,
         onnxruntime.CUDA,

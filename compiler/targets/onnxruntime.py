@@ -64,6 +64,7 @@ ON_CPU = Choices(
     second_tries=True,
     exact_products=True,
     moves_bytes=True,
+    multiplies_bytes=True,
     transposes_for_softmax=True,
     longest_top_k_row=None,
     index_type="INT64",

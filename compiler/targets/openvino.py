@@ -25,7 +25,9 @@ _ON_CPU = Choices(
     gather_elements=1 << 22,
 )
 
-_PASSES = passes_for_a_cpu(int8=Pass.INT8_AFTER_ACTIVATIONS, in_the_middle=(Pass.BF16,))
+_PASSES = passes_for_a_cpu(
+    int8=Pass.INT8_AFTER_ACTIVATIONS, in_the_middle=(Pass.BF16,), at_the_end=(Pass.LOOP_LAYOUT,)
+)
 
 OPENVINO = Target(
     (

@@ -23,6 +23,7 @@ class Pass(Enum):
     SIMPLIFY = "simplify"
     CHEAPEN_CHECKS = "cheapen checks"
     SINK = "sink"
+    LOOP_LAYOUT = "maps into loops by pixel"
     EXPAND = "expand"
     CONVERT_OPSET = "convert opset"
     UNSHARE = "unshare zero points"

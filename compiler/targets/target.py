@@ -27,6 +27,8 @@ class Choices:
     """Whether a matrix product is true fp32, so that one may replace several passes over pixels."""
     moves_bytes: bool = False
     """Whether uint8 pixels can be sliced and gathered as they are."""
+    multiplies_bytes: bool = False
+    """Whether a matrix product of uint8 pixels is far faster than casting them first."""
     gathers_elements: bool = False
     """Whether picking single values along the last axis is far faster than a transpose."""
     avoids: tuple[str, ...] = ()
@@ -92,12 +94,13 @@ class Release:
 
     def without(self, op_types: Collection[str]) -> Self:
         """With no choice and no pass that would need one of these ops."""
-        if _LOOP_OPS.isdisjoint(op_types):
-            return self
-        passes = tuple(step for step in self.passes if step is not Pass.WINOGRAD)
-        return replace(
-            self, choices=replace(self.choices, loops=False, second_tries=False), passes=passes
-        )
+        choices, passes = self.choices, self.passes
+        if "MatMulInteger" in op_types:
+            choices = replace(choices, multiplies_bytes=False)
+        if not _LOOP_OPS.isdisjoint(op_types):
+            choices = replace(choices, loops=False, second_tries=False)
+            passes = tuple(step for step in passes if step is not Pass.WINOGRAD)
+        return replace(self, choices=choices, passes=passes)
 
 
 @dataclass(frozen=True)

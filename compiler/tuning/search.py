@@ -107,10 +107,13 @@ class Search:
     def _sparing(self, precision: str, settings: Values) -> Iterator[Trial]:
         """Each group is narrowed alone, to see its damage. The worst are then spared in turn."""
         layers = layers_of(lower_to_calls(self._lab.job.translation.program))
-        groups, own = groups_of(layers, _GROUPS), self._lab.job.spec.settings.export.keep_float
+        groups, in_the_spec = (
+            groups_of(layers, _GROUPS),
+            self._lab.job.spec.settings.export.keep_float,
+        )
 
         def keeping(kept: set[str]) -> Values:
-            return settings | {"export.keep_float": [*own, *covering(kept, layers)]}
+            return settings | {"export.keep_float": [*in_the_spec, *covering(kept, layers)]}
 
         damage = []
         for number, group in enumerate(groups, 1):
@@ -143,7 +146,7 @@ class Search:
             return True
         if trial.speed is not None and self.best.speed is not None:
             return trial.speed > _A_REAL_GAIN * self.best.speed
-        ours, theirs = (_BY_WIDTH.index(own.report.precision) for own in (trial, self.best))
+        ours, theirs = (_BY_WIDTH.index(each.report.precision) for each in (trial, self.best))
         return ours >= theirs
 
     def _if_better(self, trial: Trial) -> Iterator[Trial]:

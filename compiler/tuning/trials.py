@@ -121,6 +121,6 @@ def _speed_up(first: Runner, second: Runner, feeds: list[Tensors]) -> float:
 def _seconds(runner: Runner, feeds: list[Tensors]) -> float:
     time.sleep(_PAUSE)
     start = time.perf_counter()
-    for own in feeds:
-        runner.run(own)
+    for batch in feeds:
+        runner.run(batch)
     return time.perf_counter() - start

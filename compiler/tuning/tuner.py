@@ -124,9 +124,9 @@ def tune(
     tightens_bounds: bool = False,
     options: Options | None = None,
 ) -> Tuned:
-    until, own = time.monotonic() + 60 * minutes, resources.calibration(job.spec)
+    until, given_folder = time.monotonic() + 60 * minutes, resources.calibration(job.spec)
     pictures = [Path(str(picture)) for picture in dataset.pictures]
-    shares = divided(pictures, find_pictures([own]) if own else [])
+    shares = divided(pictures, find_pictures([given_folder]) if given_folder else [])
     folder = output.with_suffix(".calibration")
     if shares.calibration and folder.exists():
         raise DetcError(f"{folder} exists already: remove it, or choose another name with `-o`")

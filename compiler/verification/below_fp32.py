@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from detc.compiler.common.words import count
 from detc.compiler.verification.measures.changes import ChangeCounter
 from detc.compiler.verification.measures.confidence import FEWEST, Excess, Gradebook
-from detc.compiler.verification.measures.findings import Outcome
+from detc.compiler.verification.measures.findings import Fate
 from detc.compiler.verification.measures.tolerances import Tolerances, round_up
 from detc.compiler.verification.verdict import Check, Result
 
@@ -28,7 +28,7 @@ def judge_shares(
     grades: Gradebook, mismatches: int, detections: int, allowed: Tolerances, names: Sequence[str]
 ) -> Result:
     counts, share = grades.confident(), allowed.mismatch
-    matched, lost_share = counts[Outcome.MATCHED], share if allowed.is_mismatch_given else share / 2
+    matched, lost_share = counts[Fate.MATCHED], share if allowed.is_mismatch_given else share / 2
     among_confident = list(grades.excesses(names, share, lost_share))
     total = max(detections, mismatches)
     overall = Excess("detections", "differ", mismatches, total, share, is_whole=True)
@@ -42,7 +42,7 @@ def judge_shares(
         doubt = f"{excess}, which so few may do by chance: {_MORE}"
     elif matched < FEWEST:
         doubt = f"{count(matched, 'confident detection')} cannot tell enough: {_MORE}"
-    elif matched < counts[Outcome.TIED]:
+    elif matched < counts[Fate.TIED]:
         doubt = f"most confident detections lie within tolerance of a cut: {_MORE}"
     return Result.of(Check.DETECTIONS, doubts=[doubt])
 

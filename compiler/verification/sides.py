@@ -13,12 +13,12 @@ from detc.compiler.reference.frames import picture_in
 from detc.compiler.verification.comparing.comparison import Comparison
 from detc.compiler.verification.comparing.detections import as_detections
 from detc.compiler.verification.compiled.running import ModelUnderTest
-from detc.compiler.verification.data.loading import Loaded
+from detc.compiler.verification.data.loading import LoadedPicture
 from detc.compiler.verification.measures.tolerances import tolerances_of
-from detc.runtime.jobs.finder import OVERLAP
 from detc.runtime.jobs.scale import detect_closer
 from detc.runtime.jobs.tiles import Detect, detect_in_tiles
 from detc.runtime.model import contract
+from detc.runtime.model.contract import OVERLAP
 from detc.runtime.pictures.inputs import Fit, Fitted, Tensors, pack
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results.detections import Detections, canonical, restore, unpack
@@ -39,7 +39,7 @@ class Compared:
 class Answers:
     """What each side found in one picture, in the picture's own pixels."""
 
-    picture: Loaded
+    picture: LoadedPicture
     ours: Detections
     theirs: Detections
     trace: Trace | None
@@ -59,13 +59,15 @@ class Sides:
         coarseness, side = region.width / geometry.extent[1], min(region.height, region.width)
         self.allowed = tolerances_of(given, self.metadata.precision, coarseness, side)
 
-    def run(self, pictures: Iterable[Loaded], fit: Fit, on_each: Watcher) -> Iterator[Answers]:
+    def run(
+        self, pictures: Iterable[LoadedPicture], fit: Fit, on_each: Watcher
+    ) -> Iterator[Answers]:
         """`on_each` sees every input, before the answers for its picture come."""
         if fit == "tile":
             return (self._in_tiles(picture, on_each) for picture in pictures)
         return self._whole(iter(pictures), on_each)
 
-    def _whole(self, pictures: Iterator[Loaded], on_each: Watcher) -> Iterator[Answers]:
+    def _whole(self, pictures: Iterator[LoadedPicture], on_each: Watcher) -> Iterator[Answers]:
         while batch := list(itertools.islice(pictures, self.metadata.input.batch)):
             inputs = self._compared([(each.name, each.fitted) for each in batch], on_each)
             for picture, comparison in zip(batch, inputs, strict=True):
@@ -77,7 +79,7 @@ class Sides:
     def as_detections(self, trace: Trace) -> Detections:
         return as_detections(trace, self.metadata.class_names, self.metadata.masks)
 
-    def _in_tiles(self, picture: Loaded, on_each: Watcher) -> Answers:
+    def _in_tiles(self, picture: LoadedPicture, on_each: Watcher) -> Answers:
         """Each side's tiles are merged as `run` merges them."""
         merged = partial(detect_in_tiles, picture.original, self.metadata.input, OVERLAP)
         ours, theirs = self._detectors(picture, on_each)
@@ -95,7 +97,7 @@ class Sides:
             theirs=detect_closer(fitted, self.metadata, theirs),
         )
 
-    def _detectors(self, picture: Loaded, on_each: Watcher) -> tuple[Detect, Detect]:
+    def _detectors(self, picture: LoadedPicture, on_each: Watcher) -> tuple[Detect, Detect]:
         """For tiles: the compiled model, and then the reference's answers to the same ones."""
         theirs: list[list[Detections]] = []
         names = (f"{picture.name}, tile {number}" for number in itertools.count())

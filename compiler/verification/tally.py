@@ -14,7 +14,7 @@ from detc.compiler.verification.measures.bounds import bounds_used
 from detc.compiler.verification.measures.changes import ChangeCounter
 from detc.compiler.verification.measures.confidence import Gradebook
 from detc.compiler.verification.measures.failures import Failures
-from detc.compiler.verification.measures.findings import Findings, Outcome
+from detc.compiler.verification.measures.findings import Fate, Findings
 from detc.compiler.verification.measures.tolerances import Distances, Tolerances
 from detc.compiler.verification.reporting.exhibits import Exhibit, Exhibits
 from detc.compiler.verification.reporting.parts import Bound, Changes, Confident, Divergence, Totals
@@ -192,7 +192,7 @@ class Tally:
         if not (counts := self._grades.confident()):
             return None
         lowest = self._grades.lowest_confident
-        return Confident(lowest, counts.total(), counts[Outcome.MATCHED], counts[Outcome.LOST])
+        return Confident(lowest, counts.total(), counts[Fate.MATCHED], counts[Fate.LOST])
 
     def _changes_in_all(self) -> Changes:
         changes, allowed = self._changes, self._allowed

@@ -10,13 +10,13 @@ from detc.runtime.jobs.scale import detect_closer, size_at_the_networks_scale
 from detc.runtime.jobs.session import Session
 from detc.runtime.jobs.tiles import detect_in_tiles
 from detc.runtime.model import controls
+from detc.runtime.model.contract import OVERLAP
 from detc.runtime.model.metadata import Metadata
 from detc.runtime.pictures import formats
 from detc.runtime.pictures.inputs import Fit, Fitted, fit_for, fit_picture
 from detc.runtime.pictures.loading import Pixels, resize_planes
 from detc.runtime.results.detections import Detections
 
-OVERLAP = 0.2
 _MOST_OVERLAP = 0.9
 _FEWEST_LEVELS, _ROUNDING = 12, 0.01
 
@@ -31,16 +31,16 @@ def prepared(pixels: Pixels, about: Metadata, fit: Fit | None) -> Fitted:
     if about.rounds_to_bytes and pixels.dtype != np.uint8:
         _require_its_levels_kept(pixels)
     if fit == "tile":
-        pixels = _decoded(pixels, about)
+        pixels = in_rgb(pixels, about)
         size = (pixels.shape[0], pixels.shape[1])
         return Fitted(pixels, size, size)
     fitted = fit_picture(pixels, about.input, fit and fit_for(about, fit))
     if fit == "auto" and (larger := size_at_the_networks_scale(fitted, about)):
-        return replace(fitted, closer=resize_planes(_decoded(pixels, about), *larger))
+        return replace(fitted, closer=resize_planes(in_rgb(pixels, about), *larger))
     return fitted
 
 
-def _decoded(pixels: Pixels, about: Metadata) -> Pixels:
+def in_rgb(pixels: Pixels, about: Metadata) -> Pixels:
     if not formats.is_frame(pixels, about.input):
         return pixels
     formats.size_of_frame(pixels, about.input)  # it refuses a broken one
@@ -89,12 +89,15 @@ class Finder:
     def __call__(self, batch: list[Fitted]) -> list[Detections]:
         about, detect = self.session.metadata, partial(self._detect, enlarges_masks=True)
         if self.fit == "tile":
-            return [detect_in_tiles(own.pixels, about.input, self.overlap, detect) for own in batch]
-        plain = [own for own in batch if own.closer is None]
+            return [
+                detect_in_tiles(picture.pixels, about.input, self.overlap, detect)
+                for picture in batch
+            ]
+        plain = [picture for picture in batch if picture.closer is None]
         found = iter(self._detect(plain, enlarges_masks=self.enlarges_masks) if plain else ())
         return [
-            next(found) if own.closer is None else detect_closer(own, about, detect)
-            for own in batch
+            next(found) if picture.closer is None else detect_closer(picture, about, detect)
+            for picture in batch
         ]
 
     def _detect(self, batch: list[Fitted], *, enlarges_masks: bool) -> list[Detections]:

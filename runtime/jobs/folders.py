@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from detc.runtime.errors import DetcError, UnreadablePicture
-from detc.runtime.jobs.finder import OVERLAP, Finder
+from detc.runtime.jobs.finder import Finder, in_rgb
 from detc.runtime.jobs.session import Session
+from detc.runtime.model.contract import OVERLAP
 from detc.runtime.pictures.inputs import Fit, Fitted
 from detc.runtime.pictures.loading import Pixels, count_pages, load_picture
 from detc.runtime.pictures.signatures import signed_png
@@ -25,7 +26,8 @@ from detc.runtime.results.rows import as_rows
 from detc.runtime.system.listing import is_video
 from detc.runtime.system.threads import mapped, prefetched
 
-_DECODERS = 2
+_DECODERS, _LANES = 2, 2
+_MANY_PICTURES = 8
 
 
 @dataclass(frozen=True)
@@ -85,18 +87,22 @@ class Work:
         depth = 0 if self.fit == "tile" else size + _DECODERS
         pending = prefetched((item for path in paths for item in self._items(path)), depth)
         loaded = mapped(self._load, pending, depth, _DECODERS)
-        while batch := list(itertools.islice(loaded, size)):
-            good = [fitted for _, fitted in batch if fitted]
-            found = iter(self.finder(good) if good else ())
-            for item, fitted in batch:
-                yield self._outcome(item.path, item, next(found)) if fitted else item
+        batches = iter(lambda: list(itertools.islice(loaded, size)), [])
+        lanes = self.session.lanes
+        done = map(self._run, batches) if lanes == 1 else mapped(self._run, batches, lanes, lanes)
+        for outcomes in done:
+            yield from outcomes
+
+    def _run(self, batch: list[tuple[Outcome, Fitted | None]]) -> list[Outcome]:
+        good = [fitted for _, fitted in batch if fitted]
+        found = iter(self.finder(good) if good else ())
+        return [self._outcome(item, next(found)) if fitted else item for item, fitted in batch]
 
     def live(self, frames: Iterable[Frame], path: Path) -> Iterator[Outcome]:
         """One at a time, since a frame that waits for a batch or in a queue grows stale."""
         try:
             for frame in frames:
-                item, fitted = self._load(_of_a_frame(path, frame))
-                yield self._outcome(path, item, self.finder([fitted])[0]) if fitted else item
+                yield from self._run([self._load(_of_a_frame(path, frame))])
         except UnreadablePicture as error:
             yield Outcome(path, error.reason)
 
@@ -117,7 +123,7 @@ class Work:
             yield from (Outcome(path, frame=number, frames=pages) for number in numbers)
             return
         try:
-            for frame in read_frames(path, self.session.metadata.input.channels):
+            for frame in read_frames(path, self.session.metadata.input):
                 yield _of_a_frame(path, frame)
         except DetcError as error:
             yield Outcome(path, _reason(error))
@@ -142,21 +148,27 @@ class Work:
         )
         return loaded, fitted
 
-    def _outcome(self, path: Path, item: Outcome, found: Detections) -> Outcome:
+    def _outcome(self, item: Outcome, found: Detections) -> Outcome:
         outlined = range(len(found)) if self.outlined and found.masks is not None else ()
         item = replace(
             item,
             polygons=[polygon_of(found, row).tolist() for row in outlined],
             limits_hit=found.limits_hit,
             detections=as_rows(found),
-            coco=list(records(found, image_id(path))) if self.as_coco else [],
+            coco=list(records(found, image_id(item.path))) if self.as_coco else [],
         )
         if item.pixels is None:
             return item
-        image = draw(item.pixels, found)
-        if is_video(path):
+        image = draw(in_rgb(item.pixels, self.session.metadata), found)
+        if is_video(item.path):
             return replace(item, pixels=np.asarray(image))
         return replace(item, pixels=None, drawing=signed_png(image))
+
+
+def lanes_for(paths: list[Path], fit: Fit) -> int:
+    """One picture cannot keep all cores busy. But with few, a second lane would mostly wait."""
+    is_long = len(paths) >= _MANY_PICTURES or any(map(is_video, paths))
+    return _LANES if is_long and fit != "tile" else 1
 
 
 def _of_a_frame(path: Path, frame: Frame) -> Outcome:

@@ -32,7 +32,7 @@ def detect_closer(fitted: Fitted, about: Metadata, detect: Detect) -> Detections
     """With as many rows at most, and with masks in the same form, as for any other picture."""
     assert fitted.closer is not None
     found = detect_in_tiles(fitted.closer, about.input, _OVERLAP, detect)
-    rows = next(own.shape[1] for own in about.output_tensors if len(own.shape) == 3)
+    rows = next(tensor.shape[1] for tensor in about.output_tensors if len(tensor.shape) == 3)
     found = restore(found[:rows], Fitted(fitted.closer, fitted.original, found._size))
     if found.masks is None or not about.pastes_masks:
         return found

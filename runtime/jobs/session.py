@@ -1,27 +1,33 @@
-"""A model on its runner: one batch at a time, from any thread."""
+"""A model on its runner: one batch at a time in each lane, from any thread."""
 
 import ctypes
 import os
 import threading
 import weakref
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from detc.runtime.model.backends import device_of
 from detc.runtime.model.controls import Controls
 from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import Fitted, pack
 from detc.runtime.results.detections import Detections, canonical, restore, unpack
 from detc.runtime.runners import Runner, choose_backend, open_runner
 from detc.runtime.runners.options import Options
+from detc.runtime.system.cores import usable_cores
 
 
 class Session:
     def __init__(
         self, model: StoredModel, backend: str | None = None, options: Options | None = None
     ) -> None:
-        self._model, self._options = model, replace(options or Options(), live_rows_only=True)
+        options = options or Options()
         self.metadata = model.metadata
-        self.backend = choose_backend(model, backend, simulate=self._options.simulate)
+        self.backend = choose_backend(model, backend, simulate=options.simulate)
+        on_a_cpu = device_of(self.backend) == "cpu"
+        self.lanes = min(options.lanes, options.threads or usable_cores()) if on_a_cpu else 1
+        self._model, self._options = model, replace(options, live_rows_only=True, lanes=self.lanes)
         self._runner: Runner | None = None
         self._lock = threading.RLock()
         _SESSIONS.add(self)
@@ -39,7 +45,7 @@ class Session:
         self, batch: list[Fitted], controls: Controls | None = None, *, enlarges_masks: bool = True
     ) -> list[Detections]:
         feeds = pack(batch, self.metadata.input, controls or self.metadata.controls)
-        with self._lock:  # a runner reuses its buffers
+        with self._lock if self.lanes == 1 else nullcontext():  # a single lane reuses its buffers
             outputs = canonical(self.start().run(feeds))
             found = [
                 unpack(outputs, row, self.metadata, picture.size)

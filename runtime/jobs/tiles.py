@@ -90,7 +90,7 @@ def _placed(found: Detections, box: Array, size: tuple[int, ...]) -> _Tile:
     masks = found.masks
     if masks is not None and found._paste_in is None:  # N whole pictures would not fit in memory
         whole, cells = box - np.tile(box[:2], 2), _CELLS_FOR_PASTED_MASKS
-        each = [resample(m, whole, own, cells) for m, own in zip(masks, found.boxes, strict=True)]
+        each = [resample(m, whole, box, cells) for m, box in zip(masks, found.boxes, strict=True)]
         masks = np.array(each, masks.dtype).reshape(-1, cells, cells)
     boxes = found._shapes.shifted(box[:2])
     margin = np.tile(np.maximum(_EDGE * (box[2:] - box[:2]), _FEWEST_EDGE_PIXELS), 2)
@@ -138,14 +138,16 @@ def _sure_pairs(one: _Tile, other: _Tile) -> Iterator[tuple[float, int, int]]:
     for rows, columns in near_pairs(*seen):
         sureness = _sureness(one.at(rows), other.at(columns), seen[0][rows], seen[1][columns])
         sure = np.flatnonzero(sureness)
-        yield from zip(*(own[sure].tolist() for own in (sureness, rows, columns)), strict=True)
+        yield from zip(
+            *(column[sure].tolist() for column in (sureness, rows, columns)), strict=True
+        )
 
 
 def _sureness(one: _Some, other: _Some, first: Array, second: Array) -> Array:
     """Pair by pair, or 0. `first` and `second` are their parts that both tiles saw."""
     common = _area(_intersection(first, second))
     agreement = common / np.maximum(_area(first) + _area(second) - common, 1e-9)
-    areas = [(own.boxes.sides + 2 * _FEWEST_EDGE_PIXELS).prod(axis=1) for own in (one, other)]
+    areas = [(side.boxes.sides + 2 * _FEWEST_EDGE_PIXELS).prod(axis=1) for side in (one, other)]
     if isinstance(one.boxes, Rotated) and isinstance(other.boxes, Rotated):
         common, agreement = _agreement_of_rotated(one.boxes, other.boxes, first, second)
     is_alike = one.labels == other.labels
@@ -166,7 +168,7 @@ def _agreement_of_rotated(
     low, high = np.minimum(first, second)[:, None, :2], np.maximum(first, second)[:, None, 2:]
     lattice = np.indices([_SAMPLES_ALONG_A_SIDE] * 2).reshape(2, -1).T + 0.5
     points = low + (high - low) * lattice / _SAMPLES_ALONG_A_SIDE
-    in_one, in_other = (own.holds(points, _FEWEST_EDGE_PIXELS) for own in (one, other))
+    in_one, in_other = (side.holds(points, _FEWEST_EDGE_PIXELS) for side in (one, other))
     common = (in_one & in_other).mean(axis=1) * (high - low).prod(axis=2)[:, 0]
     return common, (in_one & in_other).sum(axis=1) / (in_one | in_other).sum(axis=1).clip(1)
 

@@ -56,3 +56,7 @@ def advice(limits_hit: int) -> str:
 
 def is_background(name: str) -> bool:
     return bool(re.fullmatch(r"_*(background|bg)_*", name, re.IGNORECASE))
+
+
+OVERLAP = 0.2
+"""The share that neighbouring tiles have in common, by default."""

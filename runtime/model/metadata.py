@@ -38,14 +38,23 @@ class InputFormat(_Record):
     levels: Literal["limited", "full"] = "limited"
 
     @property
+    def is_yuv(self) -> bool:
+        return self.format not in ("pixels", "rgba", "bgra")
+
+    @property
     def shape(self) -> tuple[int, ...]:
         if self.format in ("nv12", "nv21", "i420"):
             return (self.batch, self.height * 3 // 2, self.width)
         if self.format != "pixels":
-            return (self.batch, self.height, self.width, 2 if "y" in self.format else 4)
+            return (self.batch, self.height, self.width, 2 if self.is_yuv else 4)
         if self.layout == "nhwc":
             return (self.batch, self.height, self.width, self.channels)
         return (self.batch, self.channels, self.height, self.width)
+
+    def takes(self, size: tuple[int, int]) -> bool:
+        """Whether a picture of this height and width goes in as it is."""
+        is_inside = size[0] <= self.height and size[1] <= self.width
+        return size == (self.height, self.width) or (self.any_size and is_inside)
 
     @property
     def channel_order(self) -> list[int]:

@@ -42,7 +42,7 @@ def is_a_recording(container: Any) -> bool:
         return bool(container.duration)
     if "mpjpeg" in kinds:  # some cameras make up a huge length
         return False
-    is_in_fragments = "mp4" in kinds and not any(own.frames for own in container.streams)
+    is_in_fragments = "mp4" in kinds and not any(stream.frames for stream in container.streams)
     return (container.size or 0) > 0 or (bool(container.duration) and not is_in_fragments)
 
 

@@ -13,7 +13,7 @@ Bytes = NDArray[Any]
 Planes = tuple[Bytes, Bytes, Bytes]
 """Y, U and V. The last two have half the width, and in 4:2:0 half the height."""
 
-_ONE = 1 << 20
+ONE = 1 << 20
 _SHARES_OF_RED_AND_BLUE = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 _WITH_ALPHA, _PACKED = ("rgba", "bgra"), ("yuyv", "uyvy")
 
@@ -40,8 +40,8 @@ def coefficients(form: InputFormat) -> Coefficients:
     luma, chroma = (255 / 219, 255 / 224) if is_limited else (1, 1)
     u = np.array([0, -blue / green, 1]) * 2 * (1 - blue) * chroma
     v = np.array([1, -red / green, 0]) * 2 * (1 - red) * chroma
-    whole = (tuple(round(share * _ONE) for share in own) for own in (u, v))
-    return Coefficients(16 * is_limited, round(luma * _ONE), *whole)
+    whole = (tuple(round(share * ONE) for share in shares) for shares in (u, v))
+    return Coefficients(16 * is_limited, round(luma * ONE), *whole)
 
 
 def is_frame(picture: object, form: InputFormat) -> bool:
@@ -64,10 +64,10 @@ def decoded(frame: Bytes, form: InputFormat) -> Bytes:
     if form.format in _WITH_ALPHA:
         return frame[..., [form.format.index(name) for name in "rgb"]]
     (luma, *chroma), given = _planes(frame, form), coefficients(form)
-    u, v = (_enlarged(own, luma.shape)[..., None].astype(np.int32) - 128 for own in chroma)
+    u, v = (_enlarged(plane, luma.shape)[..., None].astype(np.int32) - 128 for plane in chroma)
     light = (luma[..., None].astype(np.int32) - given.black).clip(min=0) * given.luma
     total = light + u * np.array(given.u, np.int32) + v * np.array(given.v, np.int32)
-    return np.asarray(((total + _ONE // 2) >> 20).clip(0, 255), np.uint8)
+    return np.asarray(((total + ONE // 2) >> 20).clip(0, 255), np.uint8)
 
 
 def encoded(rgb: Bytes, form: InputFormat) -> Bytes:
@@ -77,16 +77,23 @@ def encoded(rgb: Bytes, form: InputFormat) -> Bytes:
         return opaque[..., ["rgba".index(name) for name in form.format]]
     given, lines = coefficients(form), 1 if form.format in _PACKED else 2
     rgb = np.pad(rgb, [(0, len(rgb) % lines), (0, rgb.shape[1] % 2), (0, 0)], "edge")
-    inverse = np.linalg.inv(np.array([[given.luma] * 3, given.u, given.v]) / _ONE)
+    inverse = np.linalg.inv(np.array([[given.luma] * 3, given.u, given.v]) / ONE)
     yuv = rgb.astype(np.float32) @ inverse.astype(np.float32) + np.array(
         [given.black, 128, 128], np.float32
     )
     chroma = yuv[..., 1:].reshape(len(rgb) // lines, lines, -1, 2, 2).mean(axis=(1, 3))
     luma, u, v = (
-        np.rint(own).clip(0, 255).astype(np.uint8)
-        for own in (yuv[..., 0], chroma[..., 0], chroma[..., 1])
+        np.rint(plane).clip(0, 255).astype(np.uint8)
+        for plane in (yuv[..., 0], chroma[..., 0], chroma[..., 1])
     )
     return _joined((luma, u, v), form)
+
+
+def rearranged(frame: Bytes, its_format: str, form: InputFormat) -> Bytes:
+    """From another order of the same samples."""
+    if its_format == form.format:
+        return frame
+    return _joined(_planes(frame, form.model_copy(update={"format": its_format})), form)
 
 
 def filled_up(frame: Bytes, form: InputFormat) -> Bytes:

@@ -12,7 +12,7 @@ from detc.runtime.model import contract
 from detc.runtime.model.controls import Controls, feeds_of
 from detc.runtime.model.metadata import FixedFit, InputFormat, Metadata
 from detc.runtime.pictures import formats
-from detc.runtime.pictures.loading import Pixels, resize_planes
+from detc.runtime.pictures.loading import Pixels, resize_planes, with_red_and_blue_swapped
 
 Fit = Literal["auto", "letterbox", "stretch", "tile"]
 Tensors = dict[str, NDArray[Any]]
@@ -60,12 +60,12 @@ def fit_for(model: Metadata, fit: Fit) -> FixedFit:
 
 def fit_picture(pixels: Pixels, input_format: InputFormat, fit: FixedFit | None) -> Fitted:
     if formats.is_frame(pixels, input_format):
-        if _takes(input_format, size := formats.size_of_frame(pixels, input_format)):
+        if input_format.takes(size := formats.size_of_frame(pixels, input_format)):
             return Fitted(pixels, size, size, is_frame=True)
         pixels = formats.decoded(pixels, input_format)
     height, width = pixels.shape[:2]
     pixels = _in_type(pixels, input_format)
-    if _takes(input_format, (height, width)):
+    if input_format.takes((height, width)):
         return Fitted(pixels, (height, width), (height, width))
     if fit is None:
         largest = f"{input_format.height}x{input_format.width}"
@@ -79,11 +79,6 @@ def fit_picture(pixels: Pixels, input_format: InputFormat, fit: FixedFit | None)
         scale = min(input_format.height / height, input_format.width / width)
         size = (max(1, round(height * scale)), max(1, round(width * scale)))
     return Fitted(padded(resize_planes(pixels, *size), input_format), (height, width), size)
-
-
-def _takes(frame: InputFormat, size: tuple[int, int]) -> bool:
-    is_inside = size[0] <= frame.height and size[1] <= frame.width
-    return size == (frame.height, frame.width) or (frame.any_size and is_inside)
 
 
 def padded(pixels: Pixels, input_format: InputFormat) -> Pixels:
@@ -131,7 +126,9 @@ def _as_input(picture: Fitted, input_format: InputFormat) -> Pixels:
     if white != input_format.white:
         pixels = pixels.astype(np.float32) * input_format.white / white
     if input_format.color == "bgr":
-        pixels = pixels[..., input_format.channel_order]
+        pixels = with_red_and_blue_swapped(pixels)
+    if pixels.strides[2] < 0:  # NumPy copies reversed channels far faster one by one
+        pixels = np.stack([pixels[..., channel] for channel in range(pixels.shape[2])], axis=2)
     below, right = input_format.height - pixels.shape[0], input_format.width - pixels.shape[1]
     if below or right:
         pixels = np.pad(pixels, [(0, below), (0, right), (0, 0)])

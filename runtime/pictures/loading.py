@@ -123,8 +123,10 @@ def _warn_if_dark(highest: int, warn: Warn) -> None:
 
 
 def _channels_last(tensor: TorchTensor, channels: int) -> NDArray[Any]:
-    own = tensor.detach().cpu()
-    planes: NDArray[Any] = (own.float() if tensor.is_floating_point() else own).numpy()
+    on_the_cpu = tensor.detach().cpu()
+    planes: NDArray[Any] = (
+        on_the_cpu.float() if tensor.is_floating_point() else on_the_cpu
+    ).numpy()
     if planes.ndim != 3 or len(planes) != channels:
         raise DetcError(f"a tensor is [{channels}, height, width], not {list(planes.shape)}")
     return planes.transpose(1, 2, 0)
@@ -155,3 +157,9 @@ def resize_planes(pixels: Pixels, height: int, width: int) -> Pixels:
     planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in pixels.transpose(2, 0, 1))
     resized = [np.asarray(p.resize((width, height), Image.Resampling.BILINEAR)) for p in planes]
     return np.stack(resized, axis=2)
+
+
+def with_red_and_blue_swapped(pixels: Pixels) -> Pixels:
+    """Three channels give a view, so a BGR frame reaches a BGR model with no copy."""
+    channels = pixels.shape[2]
+    return pixels[..., ::-1] if channels == 3 else pixels[..., [2, 1, 0, *range(3, channels)]]

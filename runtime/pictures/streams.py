@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from detc.runtime.errors import DetcError, UnreadablePicture, without_secrets
+from detc.runtime.model.metadata import InputFormat
 from detc.runtime.pictures.connections import SCHEMES, connection, is_a_recording
 from detc.runtime.pictures.video import Frame, frames_of, require_channels
 from detc.runtime.system import files
@@ -28,14 +29,14 @@ def is_url(source: object) -> bool:
 class Stream:
     """Frames are numbered as they arrive, so those that are dropped leave gaps."""
 
-    def __init__(self, url: str, channels: int, ca_file: PathLike | None = None) -> None:
+    def __init__(self, url: str, wanted: InputFormat, ca_file: PathLike | None = None) -> None:
         self.name, (scheme, _, rest) = without_secrets(url), url.partition(":")
         if scheme.lower() not in SCHEMES:
             raise UnreadablePicture(self.name, f"detc reads only {', '.join(SCHEMES)}")
         if ca_file and b"CERTIFICATE-----" not in files.read(ca_file):
             raise DetcError(f"{ca_file} holds no certificate in PEM's form")
-        require_channels(self.name, channels)
-        self._url, self._channels = f"{scheme.lower()}:{rest}", channels
+        require_channels(self.name, wanted.channels)
+        self._url, self._wanted = f"{scheme.lower()}:{rest}", wanted
         self._ca_file = None if ca_file is None else str(ca_file)
         self.received = self.dropped = self.reconnections = 0
         self._latest_seconds = 0.0
@@ -79,7 +80,7 @@ class Stream:
             try:
                 with connection(self._url, self._ca_file, _SILENCE) as container:
                     if is_recorded := is_a_recording(container):  # none of its frames is stale
-                        return self._pass_on(frames_of(container, self._channels), is_live=False)
+                        return self._pass_on(frames_of(container, self._wanted), is_live=False)
                     self._pass_on(self._live(container, since=time.monotonic() - start))
             except DetcError as error:
                 reason = str(error)
@@ -97,7 +98,7 @@ class Stream:
         """The stream's own clock starts again with each connection."""
         is_again, has_a_clock, first_came = self.received > 0, _has_a_clock(container), None
         since = max(since, self._latest_seconds)  # a burst of frames runs ahead of our clock
-        for frame in frames_of(container, self._channels, is_live=True, longest_silence=_SILENCE):
+        for frame in frames_of(container, self._wanted, is_live=True, longest_silence=_SILENCE):
             self.reconnections += is_again and frame.number == 0
             first_came = first_came or time.monotonic()
             seconds = frame.seconds if has_a_clock else time.monotonic() - first_came

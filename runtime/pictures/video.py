@@ -12,17 +12,23 @@ from typing import Any
 import numpy as np
 
 from detc.runtime.errors import DetcError, UnreadablePicture, first_line
+from detc.runtime.model.metadata import InputFormat
+from detc.runtime.pictures import formats
 from detc.runtime.pictures.lengths import Extent
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.system.libraries import require
 
 _FORMATS = {1: "gray", 3: "rgb24", 4: "rgba"}
+_PYAVS_NAMES = {"nv12": "nv12", "i420": "yuv420p", "yuyv": "yuyv422"}
+_NEAREST_IN_PYAV = {"nv21": "nv12", "uyvy": "yuyv"}
+_MATRICES, _LEVELS = {"bt601": "ITU601", "bt709": "ITU709"}, {"limited": "MPEG", "full": "JPEG"}
 USUAL_RATE = 25
 
 
 @dataclass(frozen=True)
 class Frame:
     pixels: Pixels
+    """A picture, or a frame in the model's own format."""
     number: int
     seconds: float
     total: int | None
@@ -36,13 +42,13 @@ def require_channels(source: object, channels: int) -> None:
         raise UnreadablePicture(source, f"the model wants {channels} channels, which no video has")
 
 
-def read_frames(path: Path, channels: int) -> Iterator[Frame]:
+def read_frames(path: Path, wanted: InputFormat) -> Iterator[Frame]:
     """Upright. At any damage it raises, after all the frames before that."""
     av, last = require("av"), None
-    require_channels(path, channels)
+    require_channels(path, wanted.channels)
     try:
         with path.open("rb") as file, av.open(file, "r", metadata_errors="replace") as container:
-            for last in frames_of(container, channels):
+            for last in frames_of(container, wanted):
                 yield last
     except (av.FFmpegError, OSError, DetcError) as error:
         reason = first_line(getattr(error, "strerror", None) or error)
@@ -52,7 +58,7 @@ def read_frames(path: Path, channels: int) -> Iterator[Frame]:
 
 
 def frames_of(
-    container: Any, channels: int, *, is_live: bool = False, longest_silence: float = math.inf
+    container: Any, wanted: InputFormat, *, is_live: bool = False, longest_silence: float = math.inf
 ) -> Iterator[Frame]:
     """A live stream loses packets, so there damage only costs frames."""
     if not container.streams.video:
@@ -62,10 +68,11 @@ def frames_of(
         raise DetcError("FFmpeg has no decoder for its codec: convert it to H.264")
     packets = extent.packets(longest_silence)
     rate = stream.average_rate or USUAL_RATE
+    converter = require("av").video.reformatter.VideoReformatter()  # it keeps its tables
     for number, frame in enumerate(_sound_frames(stream, packets, is_live)):
         seconds = float(number / rate) if frame.time is None else frame.time
         start = seconds if start is None else start
-        pixels = np.atleast_3d(frame.to_ndarray(format=_FORMATS[channels]))
+        pixels = _converted(frame, converter, wanted)
         upright, pixel_shape = _as_displayed(
             frame, pixels, stream.sample_aspect_ratio or Fraction(1)
         )
@@ -74,6 +81,23 @@ def frames_of(
         raise DetcError("it has no frame")
     if not is_live:
         extent.require_whole(frames=number + 1)
+
+
+def _converted(frame: Any, converter: Any, wanted: InputFormat) -> Pixels:
+    """A YUV model gets the decoder's planes, unless they must be turned or resized first."""
+    size, is_upright = (frame.height, frame.width), "DISPLAYMATRIX" not in frame.side_data
+    if not (wanted.is_yuv and is_upright and wanted.takes(size)) or size[0] % 2 or size[1] % 2:
+        return np.atleast_3d(
+            converter.reformat(frame, format=_FORMATS[wanted.channels]).to_ndarray()
+        )
+    given = _NEAREST_IN_PYAV.get(wanted.format, wanted.format)
+    planes = converter.reformat(
+        frame,
+        format=_PYAVS_NAMES[given],
+        dst_colorspace=_MATRICES[wanted.matrix],
+        dst_color_range=_LEVELS[wanted.levels],
+    )
+    return formats.rearranged(planes.to_ndarray(), given, wanted)
 
 
 def _as_displayed(frame: Any, pixels: Pixels, pixel_shape: Fraction) -> tuple[Pixels, Fraction]:
@@ -97,7 +121,9 @@ def _sound_frames(stream: Any, packets: Iterator[Any], is_live: bool) -> Iterato
     av, has_begun = require("av"), False
     stream.codec_context.options = {"err_detect": "explode"}
     try:
-        for packet in itertools.dropwhile(lambda own: own.size and not own.is_keyframe, packets):
+        for packet in itertools.dropwhile(
+            lambda packet: packet.size and not packet.is_keyframe, packets
+        ):
             for frame in _decoded(packet, is_strict=has_begun and not is_live):
                 has_begun = True
                 yield frame

@@ -12,7 +12,9 @@ _MOST_STRIPS = 256
 
 def near_pairs(ours: Array, theirs: Array) -> Iterator[tuple[Array, Array]]:
     """Rows of two [N,4] lists of corners, some at a time, where one holds the other's centre."""
-    real = [np.flatnonzero((own[:, 2:] > own[:, :2]).all(axis=1)) for own in (ours, theirs)]
+    real = [
+        np.flatnonzero((corners[:, 2:] > corners[:, :2]).all(axis=1)) for corners in (ours, theirs)
+    ]
     ours, theirs = ours[real[0]], theirs[real[1]]
     if not len(ours) or not len(theirs):
         return

@@ -1,26 +1,37 @@
 """OpenVINO, on the CPU."""
 
+from collections import deque
+
 from detc.runtime.errors import DetcError
 from detc.runtime.model.metadata import Metadata
 from detc.runtime.model.stored import StoredModel
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.runners.options import Options
+from detc.runtime.system.cores import default_threads
 from detc.runtime.system.libraries import require
 
 
 class OpenVinoRunner:
-    def __init__(self, model: StoredModel, threads: int) -> None:
+    def __init__(self, model: StoredModel, options: Options) -> None:
         core = require("openvino").Core()
-        config = _config(model.metadata) | {"INFERENCE_NUM_THREADS": threads}
+        config = _config(model.metadata)
+        config["INFERENCE_NUM_THREADS"] = options.threads or default_threads()
+        if options.lanes > 1:
+            config["NUM_STREAMS"] = options.lanes
         try:
             compiled = core.compile_model(core.read_model(model.data), "CPU", config)
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
             raise DetcError(f"OpenVINO cannot load the model: {reason}") from error
-        self._request = compiled.create_infer_request()
+        self._has_one_lane = options.lanes == 1
+        self._requests = deque(compiled.create_infer_request() for _ in range(options.lanes))
 
     def run(self, feeds: Tensors) -> Tensors:
-        outputs = self._request.infer(feeds, share_inputs=True, share_outputs=True)
+        request = self._requests.pop()
+        try:
+            outputs = request.infer(feeds, share_inputs=True, share_outputs=self._has_one_lane)
+        finally:
+            self._requests.append(request)
         return {name: tensor for port, tensor in outputs.items() for name in port.get_names()}
 
 
@@ -37,4 +48,4 @@ def _config(about: Metadata) -> dict[str, object]:
 
 
 def start(model: StoredModel, backend: str, options: Options) -> OpenVinoRunner:
-    return OpenVinoRunner(model, options.threads)
+    return OpenVinoRunner(model, options)

@@ -8,7 +8,9 @@ from detc.runtime.system.files import PathLike
 @dataclass(frozen=True)
 class Options:
     threads: int = 0
-    """For a CPU runtime. 0 leaves it all of the machine."""
+    """For a CPU runtime. 0 gives it the cores that the process may use."""
+    lanes: int = 1
+    """How many threads may be inside a CPU runner at once. They share its `threads`."""
     tf32: bool = False
     device: int = 0
     live_rows_only: bool = False

@@ -19,6 +19,7 @@ from detc.runtime.results.detections import canonical
 from detc.runtime.runners.options import Options
 from detc.runtime.runners.sessions import open_session, reporting, run_session, session_options
 from detc.runtime.runners.threaded import OnItsOwnThread
+from detc.runtime.system.cores import usable_cores
 from detc.runtime.system.libraries import require
 
 _CUDA = "CUDAExecutionProvider"
@@ -40,9 +41,11 @@ _TYPES = {"float": "float32", "double": "float64"}
 
 
 class CpuRunner:
-    def __init__(self, model: bytes, about: Metadata | None = None, **settings: object) -> None:
+    def __init__(
+        self, model: bytes, about: Metadata | None = None, threads: int = 0, **settings: object
+    ) -> None:
         """`about` is a compiled model's. `settings` are ONNX Runtime's own."""
-        options = session_options(**settings)
+        options = session_options(threads, **settings)
         if about is None or about.backend != "onnxruntime":
             # Its int8 weights use all 8 bits, which these kernels can overflow: round in float.
             options.add_session_config_entry("session.disable_quant_qdq", "1")
@@ -150,7 +153,10 @@ def _require_cuda(ort: Any, card: dict[str, str]) -> None:
 def start(model: StoredModel, backend: str, options: Options) -> CpuRunner | OnItsOwnThread:
     if backend == "cuda":
         return OnItsOwnThread(lambda: CudaRunner(model, options).run)
-    return CpuRunner(model.data, model.metadata, intra_op_num_threads=options.threads)
+    threads = options.threads
+    if options.lanes > 1:  # it counts only one caller among its threads
+        threads = (threads or usable_cores()) - (options.lanes - 1)
+    return CpuRunner(model.data, model.metadata, threads)
 
 
 def _on_device(ort: Any, tensors: list[Any], device: int) -> dict[str, Any]:

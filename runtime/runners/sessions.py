@@ -7,13 +7,15 @@ from typing import Any
 
 from detc.runtime.errors import DetcError, first_line
 from detc.runtime.pictures.inputs import Tensors
+from detc.runtime.system.cores import default_threads
 from detc.runtime.system.libraries import require
 
 _ONLY_FATAL = 4
 
 
-def session_options(**settings: object) -> Any:
+def session_options(threads: int = 0, **settings: object) -> Any:
     options = require("onnxruntime").SessionOptions()
+    options.intra_op_num_threads = threads or default_threads()
     for name, value in {"log_severity_level": _ONLY_FATAL, **settings}.items():
         setattr(options, name, value)
     return options

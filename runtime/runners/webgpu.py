@@ -42,7 +42,7 @@ def count_copies(model: StoredModel, options: Options) -> int:
 def _session(model: StoredModel, options: Options, **settings: object) -> Any:
     if not (devices := plugin_devices(_PLUGIN)):
         raise DetcError(_NO_GPU)
-    chosen = session_options(**settings)
+    chosen = session_options(options.threads, **settings)
     # As on any GPU's provider, 8-bit layers then round in float.
     chosen.add_session_config_entry("session.disable_quant_qdq", "1")
     adapter = {"adapterIndex": str(options.device)} if options.device else {}

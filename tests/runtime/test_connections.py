@@ -16,7 +16,7 @@ from detc.runtime.pictures.streams import Stream
 from support.cameras import self_signed, send, serving
 from support.cases import DEMO, demo
 from support.commands import detc
-from support.pictures import picture
+from support.pictures import RGB, picture
 from support.videos import write_video
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -89,18 +89,18 @@ def test_a_certificate_is_checked(name, here, monkeypatch):
     own, site = self_signed(here / "own.pem"), Site()
     with serving(site, own) as server:
         with pytest.raises(DetcError, match=r"certificate is not trusted.*--ca-file"):
-            list(Stream(f"{server}/{name}", 3))
+            list(Stream(f"{server}/{name}", RGB))
         assert not site.passwords
-        assert len(list(Stream(f"{server}/{name}", 3, own))) == 10
+        assert len(list(Stream(f"{server}/{name}", RGB, own))) == 10
         assert set(site.passwords) == {b"me:s3cr@t"}
         monkeypatch.setenv("SSL_CERT_FILE", str(own))
-        assert len(list(Stream(f"{server}/{name}", 3))) == 10
+        assert len(list(Stream(f"{server}/{name}", RGB))) == 10
 
 
 def test_a_certificate_must_be_for_that_host(here):
     other, site = self_signed(here / "other.pem", "DNS:other.test"), Site()
     with serving(site, other) as server, pytest.raises(DetcError, match="mismatch"):
-        list(Stream(f"{server}/a.ts", 3, other))
+        list(Stream(f"{server}/a.ts", RGB, other))
     assert not site.passwords
 
 
@@ -109,7 +109,7 @@ def test_what_a_playlist_names_is_checked_too(here):
     with serving(site, own) as server, serving(impostor, self_signed(here / "false.pem")) as other:
         site.segments = f"{other}/"
         with pytest.raises(DetcError, match="certificate"):
-            list(Stream(f"{server}/a.m3u8", 3, own))
+            list(Stream(f"{server}/a.m3u8", RGB, own))
     assert site.passwords and not impostor.passwords
 
 
@@ -128,8 +128,8 @@ def test_other_protocols_say_nothing_to_a_false_server(scheme, here):
         threading.Thread(target=listen, daemon=True).start()
         url = f"{scheme}://me:s3cr@127.0.0.1:{server.getsockname()[1]}/live/1"
         with pytest.raises(DetcError, match="certificate is not trusted"):
-            list(Stream(url, 3))
+            list(Stream(url, RGB))
         assert not any(heard)
         with pytest.raises(DetcError):  # it hangs up
-            list(Stream(url, 3, own))
+            list(Stream(url, RGB, own))
         assert any(heard)

@@ -17,6 +17,7 @@ from detc.runtime.pictures import streams
 from support.cameras import mjpeg, send, serving
 from support.cases import DEMO_PICTURES, demo
 from support.commands import detc
+from support.pictures import RGB
 from support.videos import write_video
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
@@ -47,7 +48,7 @@ def wait_until(is_so):
 
 def test_a_reader_that_falls_behind_gets_the_newest_frame():
     with camera() as url:
-        frames = iter(stream := streams.Stream(url, 3))
+        frames = iter(stream := streams.Stream(url, RGB))
         first = next(frames)
         wait_until(lambda: stream.received == 30)
         assert first.number == 29 or next(frames).number == 29
@@ -80,7 +81,7 @@ def test_a_recording_at_a_url_loses_no_frame_and_ends(name, has_length):
 def test_fragments_of_mp4_are_live_although_they_state_a_duration():
     fragments = {"movflags": "frag_keyframe+empty_moov"}
     with camera("clip.mp4", 2, options=fragments, g="5") as url:
-        stream = streams.Stream(url, 3)
+        stream = streams.Stream(url, RGB)
         assert next(frame for frame in stream if frame.number >= 30)
     assert stream.reconnections == 1
 
@@ -89,7 +90,7 @@ def test_a_fast_reader_gets_every_frame_of_a_burst():
     """As HLS sends them. At one frame a second, a busy machine is fast too."""
     with camera(rate=1) as url:
         numbers = []
-        for frame in itertools.islice(streams.Stream(url, 3), 30):
+        for frame in itertools.islice(streams.Stream(url, RGB), 30):
             numbers.append(frame.number)
             time.sleep(0.02)
     assert numbers == list(range(30))
@@ -97,7 +98,7 @@ def test_a_fast_reader_gets_every_frame_of_a_burst():
 
 def test_mjpeg_is_timed_by_its_arrival():
     with serving(mjpeg(FEW, 0.25)) as url:
-        last = next(frame for frame in streams.Stream(url, 3) if frame.number >= 6)
+        last = next(frame for frame in streams.Stream(url, RGB) if frame.number >= 6)
     assert last.seconds > 0.1 * last.number
 
 
@@ -118,7 +119,7 @@ def test_sound_does_not_keep_a_stream_alive_whose_video_has_stopped(monkeypatch)
                 time.sleep(0.01)
 
     with serving(answer) as url:
-        stream = streams.Stream(url, 3)
+        stream = streams.Stream(url, RGB)
         assert next(frame for frame in stream if frame.number >= 15)
     assert stream.reconnections == 1
 
@@ -139,5 +140,5 @@ def test_rtsp_takes_udp_from_a_camera_that_has_nothing_else():
 
     with TCPServer(("127.0.0.1", 0), Camera) as server, pytest.raises(DetcError):
         threading.Thread(target=server.handle_request, daemon=True).start()
-        list(streams.Stream(f"rtsp://127.0.0.1:{server.server_address[1]}/1", 3))
+        list(streams.Stream(f"rtsp://127.0.0.1:{server.server_address[1]}/1", RGB))
     assert [own.split(";")[0] for own in transports][:2] == ["RTP/AVP/TCP", "RTP/AVP/UDP"]

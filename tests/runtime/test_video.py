@@ -14,11 +14,13 @@ from detc.runtime import DetcError, Detector
 from detc.runtime.jobs import folders
 from detc.runtime.jobs.folders import Work
 from detc.runtime.jobs.session import Session
+from detc.runtime.pictures import formats
 from detc.runtime.pictures.recording import writing_video
 from detc.runtime.pictures.video import read_frames
+from detc.runtime.runners.options import Options
 from support.cases import DEMO_PICTURES, demo, shared
 from support.commands import detc
-from support.pictures import picture
+from support.pictures import RGB, form_of, picture
 from support.videos import write_video
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
@@ -48,7 +50,7 @@ def test_each_frame_has_a_record_and_is_drawn():
 def test_odd_sides_can_be_drawn():
     write_video("clip.mkv", [picture(0)] * 2, codec="ffv1")
     detc("run", shared("ssd").path, "clip.mkv", "--draw", "out")
-    assert [frame.pixels.shape for frame in read_frames(Path("out/clip.mp4"), 3)] == [
+    assert [frame.pixels.shape for frame in read_frames(Path("out/clip.mp4"), RGB)] == [
         (76, 100, 3)
     ] * 2
 
@@ -57,8 +59,64 @@ def test_odd_sides_can_be_drawn():
 def test_the_files_rotation_is_applied(turns):
     """The header says how far to turn each frame anticlockwise, as players do."""
     write_video("phone.mov", [np.rot90(FEW, -turns)], rotation=90 * turns)
-    (frame,) = read_frames(Path("phone.mov"), 3)
+    (frame,) = read_frames(Path("phone.mov"), RGB)
     assert abs(frame.pixels - FEW.astype(int)).mean() < 4
+
+
+def write_tagged(path, pixels, matrix, levels):
+    with av.open(path, "w") as container:
+        stream = container.add_stream("ffv1", 10)
+        stream.height, stream.width, stream.pix_fmt = *pixels.shape[:2], "yuv420p"
+        planes = formats.encoded(pixels, form_of("i420", 2, 2, matrix=matrix, levels=levels))
+        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+        frame.colorspace = stream.codec_context.colorspace = {"bt601": 6, "bt709": 1}[matrix]
+        frame.color_range = stream.codec_context.color_range = {"limited": 1, "full": 2}[levels]
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return planes
+
+
+@pytest.mark.parametrize("name", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
+@pytest.mark.parametrize("stored", [("bt601", "limited"), ("bt709", "limited"), ("bt601", "full")])
+@pytest.mark.parametrize("wanted", [("bt601", "limited"), ("bt709", "limited"), ("bt709", "full")])
+def test_a_yuv_model_gets_the_decoders_planes_in_its_own_colours(name, stored, wanted):
+    colours = np.array([[[220, 30, 40], [20, 200, 60]], [[30, 50, 210], [240, 240, 240]]], np.uint8)
+    planes = write_tagged("a.mkv", colours.repeat(32, 0).repeat(32, 1), *stored)
+    form = form_of(name, 64, 64, matrix=wanted[0], levels=wanted[1])
+    (frame,) = read_frames(Path("a.mkv"), form)
+    assert frame.pixels.shape == form.shape[1:]
+    (in_rgb,) = read_frames(Path("a.mkv"), RGB)
+    seen = formats.decoded(frame.pixels, form).astype(int)
+    assert abs(seen - in_rgb.pixels)[16::32, 16::32].max() <= 4
+    assert abs(in_rgb.pixels[16::32, 16::32] - colours.astype(int)).max() <= 4
+    if stored == wanted and name not in ("yuyv", "uyvy"):
+        np.testing.assert_array_equal(frame.pixels, formats.rearranged(planes, "i420", form))
+
+
+def test_a_yuv_model_finds_the_same_in_a_turned_video_and_while_drawing():
+    model = demo("input.format=nv12", "export.target=onnxruntime").path
+    write_video("plain.mp4", [FEW]), write_video("turned.mov", [np.rot90(FEW, -1)], rotation=90)
+    plain, turned = detc("run", model, "plain.mp4", "turned.mov", "--json").json
+    assert len(plain["detections"]) == len(turned["detections"]) == 5
+    assert detc("run", model, "plain.mp4", "--json", "--draw", "out").json == [plain]
+    (drawn,) = read_frames(Path("out/plain.mp4"), RGB)
+    assert np.median(abs(drawn.pixels - FEW.astype(int))) < 5
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_two_lanes_give_the_same_results_in_order(backend, monkeypatch):
+    clip = [write_video(Path("a.mp4"), [np.roll(FEW, 9 * n, axis=1) for n in range(6)])]
+    one, two = (Session(demo().stored, backend, Options(2, lanes)) for lanes in (1, 2))
+    run, both_are_inside = two.start().run, threading.Barrier(2, timeout=60)
+
+    def together(feeds):
+        both_are_inside.wait()
+        return run(feeds)
+
+    monkeypatch.setattr(two.start(), "run", together)
+    for ours, wanted in zip(Work(two, "auto")(clip), Work(one, "auto")(clip), strict=True):
+        boxes = [sorted(row["box"] for row in each.detections) for each in (ours, wanted)]
+        assert ours.frame == wanted.frame and boxes[0]
+        np.testing.assert_allclose(*boxes, atol=0.01)
 
 
 def cut_short(data):
@@ -80,7 +138,7 @@ def test_a_damaged_file_keeps_the_frames_before(name, damage):
     *good, last = ran.json
     assert 15 <= len(good) < 25 and all(record["detections"] for record in good)
     assert f"damaged after frame {len(good) - 1}, at {good[-1]['seconds']:.2f} s" in last["error"]
-    assert len(list(read_frames(Path("out/clip.mp4"), 3))) == len(good)
+    assert len(list(read_frames(Path("out/clip.mp4"), RGB))) == len(good)
 
 
 def test_a_file_that_is_no_video(here):
@@ -160,10 +218,10 @@ def recording(path, start):
 @pytest.mark.parametrize("start", [0, 10])
 def test_a_recording_is_held_to_its_videos_own_length(start):
     path = recording(Path("clip.mkv"), start)
-    assert len(list(read_frames(path, 3))) == 30
+    assert len(list(read_frames(path, RGB))) == 30
     path.write_bytes(cut_short(path.read_bytes()))
     with pytest.raises(DetcError, match=r"should last 3\.00 s"):
-        list(read_frames(path, 3))
+        list(read_frames(path, RGB))
 
 
 def test_stream_runs_a_part_filled_batch_before_it_raises():
@@ -197,7 +255,7 @@ def test_a_recording_may_start_between_key_frames(codec):
     path = write_video(Path("a.ts"), moving(40), codec=codec, **groups)
     data = path.read_bytes()
     path.write_bytes(data[len(data) // 3 // 188 * 188 :])
-    assert len(list(read_frames(path, 3))) >= 20
+    assert len(list(read_frames(path, RGB))) >= 20
 
 
 def test_sound_may_outlast_the_video_in_any_container():
@@ -210,25 +268,25 @@ def test_sound_may_outlast_the_video_in_any_container():
             silence = av.AudioFrame.from_ndarray(np.zeros((1, 1600), np.int16))
             silence.pts, silence.sample_rate = number * 800, 8000
             container.mux(sound.encode(silence))
-    assert len(list(read_frames(Path("a.wmv"), 3))) == 20
+    assert len(list(read_frames(Path("a.wmv"), RGB))) == 20
 
 
 def test_one_slow_frame_is_a_whole_video():
-    assert len(list(read_frames(write_video(Path("a.mkv"), moving(1), rate=1), 3))) == 1
+    assert len(list(read_frames(write_video(Path("a.mkv"), moving(1), rate=1), RGB))) == 1
 
 
 def test_a_cut_flv_is_still_called_so():
     path = write_video(Path("a.flv"), [picture(seed, 76, 100) for seed in range(30)], g="5")
     path.write_bytes(cut_short(path.read_bytes()))
     with pytest.raises(DetcError, match="damaged after frame"):
-        list(read_frames(path, 3))
+        list(read_frames(path, RGB))
 
 
 @pytest.mark.parametrize("turns", [0, 1, 2, 3])
 def test_a_mirrored_display_matrix(turns):
     """The matrix turns each frame, and then flips it from left to right."""
     write_video("selfie.mov", [np.rot90(FEW[:, ::-1], -turns)], rotation=90 * turns, mirrored=True)
-    (frame,) = read_frames(Path("selfie.mov"), 3)
+    (frame,) = read_frames(Path("selfie.mov"), RGB)
     assert abs(frame.pixels - FEW.astype(int)).mean() < 4
 
 
@@ -250,7 +308,7 @@ def test_a_tag_in_latin_1():
         stream = container.add_stream("libx264", 10, width=64, height=48)
         container.mux(stream.encode(av.VideoFrame(64, 48, "yuv420p")) + stream.encode())
     Path("a.mkv").write_bytes(Path("a.mkv").read_bytes().replace(b"S?d", b"S\xfcd"))
-    assert len(list(read_frames(Path("a.mkv"), 3))) == 1
+    assert len(list(read_frames(Path("a.mkv"), RGB))) == 1
 
 
 def test_a_codec_with_no_decoder_spoils_only_its_own_file():

@@ -90,7 +90,7 @@ KINDS = {
 def saved(kind):
     is_a_segmenter = kind == "rf_detr_seg"
     config, processor = KINDS["rf_detr" if is_a_segmenter else kind]()
-    if is_a_segmenter:  # 4 scores could be a box, and 7 a score with 3 points
+    if is_a_segmenter:  # with four, nothing could tell its scores from its boxes
         config.num_labels = 8
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

@@ -71,6 +71,6 @@ def misplaced_names(ours: Sequence[str], theirs: Sequence[str]) -> str | None:
 def _moved(ours: list[str], theirs: Sequence[str]) -> Iterator[str]:
     labels = {name: label for label, name in enumerate(ours)}
     for label, name in enumerate(theirs):
-        own = name.casefold()
-        if own in labels and ours[label : label + 1] != [own] and not name.isdigit():
-            yield f"`{name}` is label {label} in the file, and {labels[own]} in `classes`"
+        folded = name.casefold()
+        if folded in labels and ours[label : label + 1] != [folded] and not name.isdigit():
+            yield f"`{name}` is label {label} in the file, and {labels[folded]} in `classes`"

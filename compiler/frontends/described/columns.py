@@ -119,10 +119,14 @@ class Outputs:
 
     def _require_the_same_rows(self, found: dict[str, Columns]) -> None:
         if len({sum(map(self._rows, columns.parts)) for columns in found.values()}) > 1:
-            read = {p.output: self.shapes[p.output] for own in found.values() for p in own.parts}
+            read = {
+                p.output: self.shapes[p.output] for taken in found.values() for p in taken.parts
+            }
             message = f"these differ in their rows: {listed(read)}"
             raise self.spec.at("head").error(message, "for such outputs, write a `function`")
-        lists = [list(map(self._rows, own.parts)) for own in found.values() if len(own.parts) > 1]
+        lists = [
+            list(map(self._rows, taken.parts)) for taken in found.values() if len(taken.parts) > 1
+        ]
         if any(rows != lists[0] and sorted(rows) == sorted(lists[0]) for rows in lists):
             message = "the steps list their outputs' levels in different orders"
             raise self.spec.at("head").error(message, "give every list the same order")

@@ -34,8 +34,8 @@ class PictureInput:
     size: Sides
 
     def shape(self, batch: int, channels: int, size: Size) -> tuple[int, ...]:
-        own = (*size, channels) if self.channels_last else (channels, *size)
-        return (batch, *own) if self.has_a_batch_axis else own
+        sides = (*size, channels) if self.channels_last else (channels, *size)
+        return (batch, *sides) if self.has_a_batch_axis else sides
 
 
 def picture_input(
@@ -103,24 +103,28 @@ class FurtherInputs:
         )
         words = {"ones": 1, "width_height": canvas[::-1], "height_width": canvas}
         try:
-            own = np.array(words[written.lower()] if isinstance(written, str) else written, float)
+            numbers = np.array(
+                words[written.lower()] if isinstance(written, str) else written, float
+            )
         except (KeyError, ValueError, TypeError):
             raise place.error(f"`{name}` cannot take this value", _FORMS) from None
-        typed = own.astype((value.dtype or ir.DataType.FLOAT).numpy())
+        typed = numbers.astype((value.dtype or ir.DataType.FLOAT).numpy())
         try:
-            shaped = np.broadcast_to(typed, self._shape(value, own.shape, batch, canvas))
+            shaped = np.broadcast_to(typed, self._shape(value, numbers.shape, batch, canvas))
         except ValueError:
             raise place.error(f"this does not fill {_described(value)}", _FORMS) from None
-        if typed.dtype.kind != "f" and (typed != own).any():
+        if typed.dtype.kind != "f" and (typed != numbers).any():
             raise place.error(f"this does not fit {_described(value)}", "give whole numbers")
         return shaped.copy()
 
-    def _shape(self, value: ir.Value, own: tuple[int, ...], batch: int, canvas: Size) -> list[int]:
+    def _shape(
+        self, value: ir.Value, given_shape: tuple[int, ...], batch: int, canvas: Size
+    ) -> list[int]:
         """A free axis is the batch, the value's own, or one of a mask that covers the canvas."""
-        sides = list(sides_of(value)) if value.shape is not None else [*own]
-        if len(sides) > len(own) and sides[0] in (None, self.picture.batch):
+        sides = list(sides_of(value)) if value.shape is not None else [*given_shape]
+        if len(sides) > len(given_shape) and sides[0] in (None, self.picture.batch):
             sides[0] = batch
-        usual = (1,) * len(sides) + (canvas if len(sides) > 2 and not own else own)
+        usual = (1,) * len(sides) + (canvas if len(sides) > 2 and not given_shape else given_shape)
         return [side or usual[axis - len(sides)] for axis, side in enumerate(sides)]
 
 

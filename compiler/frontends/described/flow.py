@@ -28,7 +28,11 @@ def is_static(node: ir.Node) -> bool:
 
 def with_its_bodies(node: ir.Node) -> list[ir.Node]:
     """It, and the nodes inside it if it is a branch or a loop."""
-    bodies = (own.as_graph() for own in node.attributes.values() if isinstance(own.value, ir.Graph))
+    bodies = (
+        attribute.as_graph()
+        for attribute in node.attributes.values()
+        if isinstance(attribute.value, ir.Graph)
+    )
     return [node, *(inner for body in bodies for inner in body.all_nodes())]
 
 

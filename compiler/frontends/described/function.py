@@ -29,22 +29,25 @@ class HeadFunction:
             script = find_function(place, function)
             if not isinstance(script, onnxscript.OnnxFunction):
                 raise place.error(f"{name} is no onnxscript function", "add `@onnxscript.script()`")
-            own = script.to_function_proto()
-            if own.attribute:
-                raise place.error(f"{name} has no default for `{own.attribute[0]}`", "give it one")
+            function_proto = script.to_function_proto()
+            if function_proto.attribute:
+                raise place.error(
+                    f"{name} has no default for `{function_proto.attribute[0]}`", "give it one"
+                )
             called = [
                 each.to_function_proto()
                 for each in script.function_ir.get_called_functions().values()
             ]
         shapes = {output: tuple(tensor.shape) for output, tensor in raw.items()}
-        if len(own.input) != len(raw):
-            message = f"{name} takes {len(own.input)} tensors"
+        if len(function_proto.input) != len(raw):
+            message = f"{name} takes {len(function_proto.input)} tensors"
             raise place.error(message, f"the network gives {listed(shapes)}")
-        written = model_calling(own, called, raw)
-        model = graphs.cut(written, own.output)
+        written = model_calling(function_proto, called, raw)
+        model = graphs.cut(written, function_proto.output)
         require_plain(name, model.graph, place)
         model.graph.inputs[:] = [
-            _input(model.graph, *pair) for pair in zip(own.input, raw.values(), strict=True)
+            _input(model.graph, *pair)
+            for pair in zip(function_proto.input, raw.values(), strict=True)
         ]
         proto = ir.to_proto(model)
         try:

@@ -43,7 +43,7 @@ class Reading:
     @property
     def digest(self) -> str:
         """Of where its columns lie, however the spec named the outputs."""
-        places = {step: list(map(astuple, own.parts)) for step, own in self.columns.items()}
+        places = {step: list(map(astuple, taken.parts)) for step, taken in self.columns.items()}
         return hashlib.sha256(
             json.dumps([places, self.prototypes], sort_keys=True).encode()
         ).hexdigest()
@@ -51,7 +51,7 @@ class Reading:
     def without_what_is_off(self, spec: Spec) -> "Reading":
         steps = spec.settings.postprocess
         off = {"masks": steps.masks.off, "keypoints": steps.keypoints.off}
-        columns = {step: own for step, own in self.columns.items() if not off.get(step)}
+        columns = {step: taken for step, taken in self.columns.items() if not off.get(step)}
         return replace(self, columns=columns, prototypes=None if off["masks"] else self.prototypes)
 
 

@@ -84,14 +84,16 @@ def load_module(spec: Spec, live: object | None) -> Module:
 def _state_for(spec: Spec, module: nn.Module, tensors: Tensors) -> Tensors:
     """Under the one prefix that has every tensor of the module."""
     saved = {weights.bare(name): tensor for name, tensor in tensors.items()}
-    own, key = module.state_dict(), spec.settings.model.weights_key
-    first = weights.bare(next(iter(own), ""))
+    expected, key = module.state_dict(), spec.settings.model.weights_key
+    first = weights.bare(next(iter(expected), ""))
     prefixes = [name.removesuffix(first) for name in saved if f".{name}".endswith(f".{first}")]
     prefixes = [p for p in prefixes if key is None or p.startswith(weights.bare(f"{key}."))]
 
     def misfits(prefix: str) -> list[str]:
-        theirs = {name: saved.get(prefix + weights.bare(name)) for name in own}
-        return [n for n, tensor in theirs.items() if tensor is None or tensor.shape != own[n].shape]
+        theirs = {name: saved.get(prefix + weights.bare(name)) for name in expected}
+        return [
+            n for n, tensor in theirs.items() if tensor is None or tensor.shape != expected[n].shape
+        ]
 
     fitting = [prefix for prefix in prefixes if not misfits(prefix)]
     if len(fitting) > 1:
@@ -102,4 +104,4 @@ def _state_for(spec: Spec, module: nn.Module, tensors: Tensors) -> Tensors:
         name = misfits(prefixes[0])[0] if prefixes else first
         message = f"the weights do not fit the factory model: the file has no such `{name}`"
         raise spec.at(_WEIGHTS).error(message, "the factory must build the model as it was trained")
-    return {name: saved[fitting[0] + weights.bare(name)] for name in own}
+    return {name: saved[fitting[0] + weights.bare(name)] for name in expected}

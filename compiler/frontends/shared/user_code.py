@@ -89,5 +89,5 @@ def _run_file(path: Path, root: Path) -> ModuleType:
 
 def _last_own_line(error: BaseException, folders: list[Path]) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename).parent in folders]
-    return f"at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
+    users = [frame for frame in frames if Path(frame.filename).parent in folders]
+    return f"at {Path(users[-1].filename).name}, line {users[-1].lineno}" if users else ""

@@ -25,7 +25,7 @@ _TRIAL_CROPS = 3
 
 
 @dataclass(frozen=True)
-class Loaded:
+class StageNetwork:
     spec: Spec
     source: Source
     crop: Size
@@ -80,12 +80,12 @@ class Loaded:
         return white * levels * torch.rand(shape, generator=generator)
 
 
-def load(spec: Spec, crop: Size) -> Loaded:
+def load(spec: Spec, crop: Size) -> StageNetwork:
     if (path := resources.onnx_file(spec)) is None:
-        return Loaded(spec, load_module(spec, None), crop)
+        return StageNetwork(spec, load_module(spec, None), crop)
     file = OnnxFile(path, spec.at("model.onnx"))
     written = (one for each in written_outputs(spec).values() for one in each)
     names = [meant(one, file.outputs, file.tensors) for one in written]
     # Where a name is wrong, its error will list every output.
     tensors = list(dict.fromkeys(filter(None, names))) if all(names) else file.outputs
-    return Loaded(spec, OnnxSource(file, spec, crop, tensors), crop)
+    return StageNetwork(spec, OnnxSource(file, spec, crop, tensors), crop)

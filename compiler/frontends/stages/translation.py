@@ -8,7 +8,7 @@ import numpy as np
 
 from detc.compiler.frontends.interface import CODE_TRAIT, StageTranslation, Translation
 from detc.compiler.frontends.shared.defaults import fill
-from detc.compiler.frontends.stages.networks import Loaded, load
+from detc.compiler.frontends.stages.networks import StageNetwork, load
 from detc.compiler.frontends.stages.reads import Reads
 from detc.compiler.program import Program, Size
 from detc.compiler.program.outputs import Restore
@@ -85,7 +85,7 @@ def _with_code(traits: dict[str, str], code: str | None) -> dict[str, str]:
     return traits | {CODE_TRAIT: hashlib.sha256(both.encode()).hexdigest()}
 
 
-def _resolved(loaded: Loaded, reads: Reads, program: Program) -> Spec:
+def _resolved(loaded: StageNetwork, reads: Reads, program: Program) -> Spec:
     """So that two ways to write one stage give one text."""
     spec, source, precision = loaded.spec, loaded.source, program.export.precision
     if source.precision == "int8" and precision != "fp32":
@@ -133,7 +133,7 @@ def _arcface(spec: Spec, crop: Size) -> list[list[float]]:
 def _step(
     detector: Translation,
     name: str,
-    loaded: Loaded,
+    loaded: StageNetwork,
     reads: Reads,
     shapes: dict[str, tuple[int, ...]],
 ) -> RunStage:

@@ -21,8 +21,8 @@ def _normalize(spec: Spec, transform: Any) -> Defaults:
     if transform.image_mean is UNNORMALIZED and not spec.uses("preprocess.normalize"):
         return {f"preprocess.normalize.{OFF}": True}
     channels, found = spec.settings.input.channels, {}
-    for name, own in (("mean", transform.image_mean), ("std", transform.image_std)):
-        values = [float(value) for value in own]
+    for name, numbers in (("mean", transform.image_mean), ("std", transform.image_std)):
+        values = [float(value) for value in numbers]
         found[f"preprocess.normalize.{name}"] = values * channels if len(values) == 1 else values
     return found
 

@@ -131,9 +131,9 @@ def _from_weights(state: Tensors, values: dict[str, Any], notes: dict[str, str])
 def _anchors(architecture: str, count: int, values: dict[str, Any], notes: dict[str, str]) -> None:
     with quiet():
         model: Any = builders.untrained(architecture, 2)
-    own = getattr(model, "rpn", model).anchor_generator
-    sizes, ratios = [list(level) for level in own.sizes], list(own.aspect_ratios[0])
-    if own.num_anchors_per_location()[0] != count:
+    generator = getattr(model, "rpn", model).anchor_generator
+    sizes, ratios = [list(level) for level in generator.sizes], list(generator.aspect_ratios[0])
+    if generator.num_anchors_per_location()[0] != count:
         ratios = ratios if count % len(ratios) == 0 else [1.0]
         scales = count // len(ratios)
         sizes = [[round(level[0] * 2 ** (i / scales)) for i in range(scales)] for level in sizes]

@@ -49,12 +49,12 @@ def absent_keys(spec: Spec) -> Collection[str]:
     return {*_NOT_ITS_OWN, *steps, *builders_lack}
 
 
-def unfit_steps(spec: Spec, own: Collection[str], model: str) -> Problems:
+def unfit_steps(spec: Spec, known_steps: Collection[str], model: str) -> Problems:
     """`own` are the optional steps that the model has."""
     for step in OPTIONAL_STEPS:
-        if spec.uses(step) and step not in own:
+        if spec.uses(step) and step not in known_steps:
             yield lacks(spec, step, model)
-    yield from unfit_heads(spec, masks=MASKS in own, keypoints=KEYPOINTS in own)
+    yield from unfit_heads(spec, masks=MASKS in known_steps, keypoints=KEYPOINTS in known_steps)
 
 
 def _steps(spec: Spec) -> Problems:

@@ -26,6 +26,8 @@ def traits(program: Program, model: nn.Module, code: str) -> dict[str, str]:
                 numbers["poolers"].append(
                     [features, scales, list(map(round, areas)), bins, samples]
                 )
-    digests = {name: hashlib.sha256(str(own).encode()).hexdigest() for name, own in numbers.items()}
+    digests = {
+        name: hashlib.sha256(str(setting).encode()).hexdigest() for name, setting in numbers.items()
+    }
     digests |= {CODE_TRAIT: code} if has_code_of_its_own(model) else {}
     return digests | layer_traits(model)

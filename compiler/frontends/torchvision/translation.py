@@ -52,9 +52,9 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     require_numbers(written, model)
     require_float_layers(written, model)
 
-    own = defaults.from_transform(written, model.transform)
-    own |= defaults.from_attributes(model, family)
-    spec = fill(written, own)
+    of_the_model = defaults.from_transform(written, model.transform)
+    of_the_model |= defaults.from_attributes(model, family)
+    spec = fill(written, of_the_model)
     geometry = resolve_geometry(spec)
     shapes, code = probe(spec, model, family, geometry.canvas)
     _require_statistics(spec)
@@ -69,7 +69,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         program=program,
         reference=reference,
         spec=spec,
-        own_keys=frozenset({*own, "model.classes"}),
+        own_keys=frozenset({*of_the_model, "model.classes"}),
         weights_sha256=weights_hash(model),
         traits=traits(program, model, code),
         suspects=_SUSPECTS,

@@ -17,7 +17,7 @@ _CLASSIFIER = re.compile(
 
 def state_in(spec: Spec, tensors: Tensors) -> Tensors:
     tensors, key = (
-        {bare(name): own for name, own in tensors.items()},
+        {bare(name): tensor for name, tensor in tensors.items()},
         spec.settings.model.weights_key,
     )
     found = list(dict.fromkeys(match[1] for match in map(_BODY.match, tensors) if match))
@@ -33,13 +33,17 @@ def state_in(spec: Spec, tensors: Tensors) -> Tensors:
         raise spec.at("model.weights").error(message, f"set `weights_key` to {keys}")
     (prefix,) = chosen
     return {
-        name.removeprefix(prefix): own for name, own in tensors.items() if name.startswith(prefix)
+        name.removeprefix(prefix): tensor
+        for name, tensor in tensors.items()
+        if name.startswith(prefix)
     }
 
 
 def fit_the_classes(config: Any, state: Tensors) -> None:
     """Fine-tuning starts from a config with other classes. Their names are then unknown."""
-    rows = next((len(own) for name, own in state.items() if _CLASSIFIER.fullmatch(name)), None)
+    rows = next(
+        (len(tensor) for name, tensor in state.items() if _CLASSIFIER.fullmatch(name)), None
+    )
     classes = rows and rows - (config.model_type in _SOFTMAX_TYPES)
     if classes and classes != config.num_labels:
         config.id2label = {label: str(label) for label in range(classes)}

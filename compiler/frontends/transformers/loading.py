@@ -41,7 +41,7 @@ class NeedsPrompts(SpecError):
 
 
 @dataclass(frozen=True)
-class Loaded:
+class Pretrained:
     model: Any
     processor: Any
     """For pictures."""
@@ -49,7 +49,7 @@ class Loaded:
     """For a model that takes prompts: the one that also holds its tokenizer."""
 
 
-def load(spec: Spec, live: object | None) -> Loaded:
+def load(spec: Spec, live: object | None) -> Pretrained:
     """A live model stands in for the weights. Unless it brings its processor, the spec names it."""
     # For a model with only .bin weights, it would send the name to a bot that converts those.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
@@ -73,7 +73,7 @@ def load(spec: Spec, live: object | None) -> Loaded:
         hint = "give the whole processor, as `AutoProcessor` loads it"
         raise place.error("its processor has no tokenizer for the prompts", hint)
     for_pictures = getattr(processor, "image_processor", processor)
-    return Loaded(model, for_pictures, processor if has_prompts else None)
+    return Pretrained(model, for_pictures, processor if has_prompts else None)
 
 
 def _require_prompts_to_fit(spec: Spec, library: Any, config: Any) -> None:

@@ -55,8 +55,8 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         message = "this model has `use_focal_loss` off, for which its processor is wrong"
         raise written.at(KEY).error(message, "describe it with a `factory` and a `head`")
     processors.require_a_size_that_it_takes(written, loaded.processor)
-    own = processors.before_the_network(written, loaded.processor, kind)
-    spec = fill(written, own)
+    of_the_processor = processors.before_the_network(written, loaded.processor, kind)
+    spec = fill(written, of_the_processor)
     _require_its_own_squaring(spec, loaded.processor, kind)
     geometry = resolve_geometry(spec)
     _require_one_size(spec, geometry, has_masks=has_masks)
@@ -69,8 +69,8 @@ def translate(written: Spec, live: object | None = None) -> Translation:
     if kind.every_class and (written.settings.postprocess.top.n or 0) > rows:
         message = f"this model's processor gives at most {rows} pairs"
         raise spec.at("postprocess.top.n").error(message, "lower this")
-    own |= processors.after_the_network(kind, rows)
-    spec = fill(spec, own | ({"postprocess.masks.form": "image"} if has_masks else {}))
+    of_the_processor |= processors.after_the_network(kind, rows)
+    spec = fill(spec, of_the_processor | ({"postprocess.masks.form": "image"} if has_masks else {}))
     spec = fill(spec, nms_bounds(spec))
     resources.thresholds(spec, names)
 
@@ -97,7 +97,7 @@ def translate(written: Spec, live: object | None = None) -> Translation:
         program=replace(steps.program(names), takes_bars=False),
         reference=reference,
         spec=spec,
-        own_keys=frozenset({*own, "model.classes"}),
+        own_keys=frozenset({*of_the_processor, "model.classes"}),
         weights_sha256=weights_hash(model),
         traits=_traits(model, module, call, (1, spec.settings.input.channels, *geometry.canvas)),
         libraries=("torch", "torchvision", "transformers"),
@@ -176,10 +176,12 @@ def _require_its_own_squaring(spec: Spec, processor: Any, kind: processors.Kind)
     steps, size = spec.settings.preprocess, dict(processor.size or {})
     if "owlv2" not in (kind.filter, steps.resize.filter):
         return
-    own = (kind.filter, size.get("height"), size.get("width"))
-    if (steps.resize.filter, steps.resize.height, steps.resize.width) != own or spec.uses(
-        "preprocess.pad"
-    ):
+    of_the_processor = (kind.filter, size.get("height"), size.get("width"))
+    if (
+        steps.resize.filter,
+        steps.resize.height,
+        steps.resize.width,
+    ) != of_the_processor or spec.uses("preprocess.pad"):
         message = "the filter `owlv2` goes only with OWLv2, at its own size and with no `pad`"
         raise spec.at("preprocess.resize").error(message, "remove `resize` and `pad`")
     if not processor.do_pad:
@@ -205,7 +207,8 @@ def _call(model: Any, canvas: Tensor, *, resized: Size, names: Sequence[str]) ->
     masks = {}
     if canvas.shape[2:] != resized and takes_a_mask(model):
         rows, columns = (
-            torch.arange(side) < own for side, own in zip(canvas.shape[2:], resized, strict=True)
+            torch.arange(side) < filled
+            for side, filled in zip(canvas.shape[2:], resized, strict=True)
         )
         masks["pixel_mask"] = (rows[:, None] & columns).long().expand(len(canvas), -1, -1)
     outputs = model(pixel_values=canvas, **masks)
@@ -236,5 +239,7 @@ def _class_names(spec: Spec, model: Any) -> list[str]:
             "give one for each prompt" if prompts else "index = label, and there is no background"
         )
         raise spec.at("model.classes").error(f"the model has {count} classes, not {given}", hint)
-    own = prompts or [str(model.config.id2label.get(label, label)) for label in range(count)]
-    return resources.class_names(spec) or own
+    of_the_model = prompts or [
+        str(model.config.id2label.get(label, label)) for label in range(count)
+    ]
+    return resources.class_names(spec) or of_the_model

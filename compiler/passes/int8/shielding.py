@@ -25,7 +25,7 @@ def _sources(node: ir.Node | None) -> Iterator[ir.Node]:
 
 def _is_exposed(node: ir.Node) -> bool:
     is_read_inside = any(user.graph is not node.graph for user in node.successors())
-    return is_read_inside and any(own.op_type == "DequantizeLinear" for own in _sources(node))
+    return is_read_inside and any(source.op_type == "DequantizeLinear" for source in _sources(node))
 
 
 def _shielded(op: Ops, node: ir.Node) -> list[Value] | None:

@@ -63,8 +63,8 @@ def are_peaks(scores: Tensor, places: dict[str, Tensor], side: int) -> Tensor:
     for plane in places["plane"].unique():
         rows = places["plane"][:, 0] == plane
         across, down = (places["cell"][rows][-1].long() + 1).tolist()
-        own = scores[rows].T.reshape(-1, down, across)
-        framed = pad(own, [reach] * 4, value=-torch.inf)
+        planes = scores[rows].T.reshape(-1, down, across)
+        framed = pad(planes, [reach] * 4, value=-torch.inf)
         squares = framed.unfold(1, side, 1).unfold(2, side, 1)
-        found[rows] = (own >= squares.amax((3, 4))).flatten(1).T
+        found[rows] = (planes >= squares.amax((3, 4))).flatten(1).T
     return found

@@ -158,7 +158,7 @@ class StepReader:
         given = self.spec.settings.head.keypoints
         numbers = numbers.unflatten(1, (-1, given.values))
         xy = numbers[..., [1, 0] if given.order == "yx" else [0, 1]]
-        known = {name: own[:, None] for name, own in self._places.items()} | {"xy": xy}
+        known = {name: place[:, None] for name, place in self._places.items()} | {"xy": xy}
         scores = _applied(given.function, numbers[..., 2:])
         return torch.cat([_or_else(given.at, known, xy), scores], dim=2)
 

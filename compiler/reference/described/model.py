@@ -91,10 +91,10 @@ def on_the_canvas(spec: Spec, source: Pixels, layout: Layout, canvas: Size) -> T
 def _keypoints(
     every: Tensor, scored: ScoredRows, chosen: Chosen, placement: Placement
 ) -> PredictedKeypoints:
-    def in_frame(own: Array) -> tuple[Array, Array]:
-        ones = np.ones_like(own[..., :1])
-        points = np.concatenate([placement.points_to_frame(own[..., :2]), ones], axis=-1)
-        return points, own[..., 2] if own.shape[-1] == 3 else ones[..., 0]
+    def in_frame(on_canvas: Array) -> tuple[Array, Array]:
+        ones = np.ones_like(on_canvas[..., :1])
+        points = np.concatenate([placement.points_to_frame(on_canvas[..., :2]), ones], axis=-1)
+        return points, on_canvas[..., 2] if on_canvas.shape[-1] == 3 else ones[..., 0]
 
     def replay(box: Array, label: int) -> tuple[Array, Array]:
         if chosen.shares is None:

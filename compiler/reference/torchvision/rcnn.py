@@ -93,10 +93,12 @@ class Proposals:
     def _by_level(self) -> Iterator[Rows]:
         rpn, (objectness, regression) = self.model.rpn, self.seen.rpn_head
         (anchors,) = rpn.anchor_generator(self.seen.images, list(self.seen.features.values()))
-        for level, own in enumerate(anchors.split([logits.numel() for logits in objectness])):
+        for level, of_the_level in enumerate(
+            anchors.split([logits.numel() for logits in objectness])
+        ):
             scores = objectness[level][0].permute(1, 2, 0).flatten().double().sigmoid()
             offsets = regression[level][0].permute(1, 2, 0).reshape(-1, 4)
-            boxes = rpn.box_coder.decode_single(offsets, own)
+            boxes = rpn.box_coder.decode_single(offsets, of_the_level)
             yield as_rows(boxes, scores, torch.full(scores.shape, level))
 
     def levels(self, boxes: Array) -> Array:

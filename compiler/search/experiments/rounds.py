@@ -39,7 +39,7 @@ _FOR_FITTED_CONSTANTS = 10
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Conclusion:
     winner: Candidate
     measure: Measure
     standings: list[Standing]
@@ -69,7 +69,7 @@ class Rounds:
         self._contest = Contest(self.bench, judge, len(originals))
         self._fitted: set[tuple[Coding, Lattice | None]] = set()
 
-    def outcome(self, proposed: Sequence[Decoder]) -> Outcome:
+    def outcome(self, proposed: Sequence[Decoder]) -> Conclusion:
         findings = self._scout.findings(proposed)
         decoders = self._revised(proposed, [finding.best.decoder for finding in findings])
         best = self._roughly(self._contest, decoders)
@@ -79,7 +79,7 @@ class Rounds:
             best = self._without_answers(best, decoders)
         self._contest.best("Trying the runners-up", self._neighbours(best, decoders), heats=FINAL)
         boxes = best.decoder.reading, best.decoder.coding, best.decoder.lattice
-        return Outcome(
+        return Conclusion(
             best,
             self._contest.measure(best),
             self._contest.standings(best),

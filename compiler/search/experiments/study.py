@@ -11,7 +11,7 @@ from detc.compiler.reference import Array
 from detc.compiler.search.experiments import anchors
 from detc.compiler.search.experiments.pairs import Pairs
 from detc.compiler.search.heads import codings
-from detc.compiler.search.heads.families import Family
+from detc.compiler.search.heads.families import KnownFamily
 from detc.compiler.search.records.candidate import Decoder, Points
 from detc.compiler.search.records.coding import Coding, Position, Term, evaluated, with_columns
 from detc.compiler.search.records.lattice import Lattice
@@ -100,7 +100,7 @@ class Finding:
 
 
 class Study:
-    def __init__(self, pairs: Pairs, reading: Reading, families: Sequence[Family]) -> None:
+    def __init__(self, pairs: Pairs, reading: Reading, families: Sequence[KnownFamily]) -> None:
         assert reading.lattice
         self._pairs, self._reading, self._lattice = pairs, reading, reading.lattice
         self._rows, self._families = pairs.seen.rows, families

@@ -9,7 +9,7 @@ import numpy as np
 
 from detc.compiler.search.heads import sense
 from detc.compiler.search.heads.columns import Traits
-from detc.compiler.search.heads.families import Family
+from detc.compiler.search.heads.families import KnownFamily
 from detc.compiler.search.records.candidate import Points
 from detc.compiler.search.records.coding import Coding, Position, Term
 from detc.compiler.search.records.lattice import Lattice, Pairs
@@ -83,7 +83,7 @@ def usual_coding(reading: Reading, boxes: Traits | None) -> Coding:
     return Coding.centred(*ON_A_PRIOR if is_an_ssd else AS_YOLOV5)
 
 
-def published_anchors(lattice: Lattice, families: Sequence[Family]) -> Iterator[Pairs]:
+def published_anchors(lattice: Lattice, families: Sequence[KnownFamily]) -> Iterator[Pairs]:
     """The sets that have as many on each level. They list their finest level first."""
     order = np.argsort(np.argsort(lattice.strides, kind="stable"))
     known = [(counts, np.reshape(sides, (-1, 2))) for counts, sides in _PUBLISHED]
@@ -95,7 +95,7 @@ def published_anchors(lattice: Lattice, families: Sequence[Family]) -> Iterator[
             yield tuple((x, y) for rank in order for x, y in levels[rank].tolist())
 
 
-def with_any_anchors(lattice: Lattice, coding: Coding, families: Sequence[Family]) -> Lattice:
+def with_any_anchors(lattice: Lattice, coding: Coding, families: Sequence[KnownFamily]) -> Lattice:
     """So that a spec can be written where the coding needs anchors and nothing tells them."""
     if "anchor" not in coding.names:
         return lattice

@@ -6,14 +6,16 @@ from typing import Any
 
 from detc.compiler.search.file.statements import Stated
 from detc.compiler.search.file.subject import Subject
-from detc.compiler.search.heads.families import Family
+from detc.compiler.search.heads.families import KnownFamily
 from detc.compiler.search.heads.habits import Habits
 from detc.compiler.search.heads.proposing import Proposer
 from detc.compiler.search.records.candidate import Candidate, Decoder
 
 
 class Expectations:
-    def __init__(self, subject: Subject, proposer: Proposer, families: Sequence[Family]) -> None:
+    def __init__(
+        self, subject: Subject, proposer: Proposer, families: Sequence[KnownFamily]
+    ) -> None:
         self.subject, self.proposer, self.families = subject, proposer, families
         self.habits = Habits(subject, families)
         self.kin = cache(proposer.kin)

@@ -35,7 +35,7 @@ class Example:
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class KnownFamily:
     name: str
     spec: Spec
     is_the_users: bool = False
@@ -123,17 +123,17 @@ def _example(text: str) -> Example:
 
 
 @cache
-def shipped() -> list[Family]:
+def shipped() -> list[KnownFamily]:
     return _in_folder(Path(specs.__file__).parent / "families", is_the_users=False)
 
 
-def families(folders: Sequence[Path] = ()) -> list[Family]:
+def families(folders: Sequence[Path] = ()) -> list[KnownFamily]:
     """The user's first, and then by name, which settles a tie."""
     users = [family for folder in folders for family in _in_folder(folder, is_the_users=True)]
     return [*users, *shipped()]
 
 
-def _in_folder(folder: Path, *, is_the_users: bool) -> list[Family]:
+def _in_folder(folder: Path, *, is_the_users: bool) -> list[KnownFamily]:
     found = []
     for path in sorted(folder.glob("*.det")):
         # With no rules, since the files that they name are not here.
@@ -144,7 +144,7 @@ def _in_folder(folder: Path, *, is_the_users: bool) -> list[Family]:
         if not (inputs and outputs and len(_example(inputs[0]).shape) in (3, 4)):
             hint = "give `inputs`, with the picture first, and `outputs`"
             raise spec.at("family").error("this does not describe a typical file", hint)
-        found.append(Family(path.stem, spec, is_the_users))
+        found.append(KnownFamily(path.stem, spec, is_the_users))
     if not found:
         raise DetcError(f"{folder} has no spec with a `family` block")
     return found

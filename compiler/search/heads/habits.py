@@ -7,7 +7,7 @@ from detc.compiler.program import Size
 from detc.compiler.search.file.subject import Subject
 from detc.compiler.search.heads import sense
 from detc.compiler.search.heads.composing import Probe
-from detc.compiler.search.heads.families import Family
+from detc.compiler.search.heads.families import KnownFamily
 from detc.compiler.search.heads.kinship import Kin
 from detc.compiler.search.records.candidate import Candidate, Choice, Decoder
 from detc.compiler.search.records.feeding import Feeding, Fitting, Scaling
@@ -27,7 +27,7 @@ _FOR_SCORES_THAT_KNOW_THE_OVERLAP = 0.6
 @dataclass(frozen=True)
 class Habits:
     subject: Subject
-    families: Sequence[Family]
+    families: Sequence[KnownFamily]
 
     def expected(self, decoder: Decoder, kin: Kin | None, probe: Probe) -> Candidate:
         statements = self.subject.statements

@@ -7,18 +7,18 @@ from statistics import fmean
 
 from detc.compiler.frontends.described.naming import Shapes
 from detc.compiler.search.file.subject import Subject
-from detc.compiler.search.heads.families import Example, Family, Grouping
+from detc.compiler.search.heads.families import Example, Grouping, KnownFamily
 from detc.compiler.search.records.candidate import Decoder
 from detc.compiler.search.records.coding import Coding
 from detc.compiler.search.records.reading import FunctionReading, Reading, Span
 from detc.compiler.spec import resources
 
-_FOR_KIN, _FOR_A_RECORD = 0.5, 3
+_FOR_KIN, _FOR_ITS_NAMES, _FOR_A_RECORD = 0.5, 2, 3
 
 
 @dataclass(frozen=True)
 class Kin:
-    family: Family
+    family: KnownFamily
     points: float
     belongs: bool
     """Whether the file has all that the family's own would have. If not, it is only like one."""
@@ -26,10 +26,10 @@ class Kin:
 
 
 class Kinship:
-    def __init__(self, subject: Subject, families: Sequence[Family]) -> None:
+    def __init__(self, subject: Subject, families: Sequence[KnownFamily]) -> None:
         self._subject, self.families = subject, families
 
-    def with_its_columns(self, reading: Reading) -> Iterator[Family]:
+    def with_its_columns(self, reading: Reading) -> Iterator[KnownFamily]:
         """Those whose steps lie as its own do. Keypoints may come or go."""
         grouping = _without_keypoints(_grouping(reading))
         for family in self.families:
@@ -39,7 +39,9 @@ class Kinship:
 
     def favour(self, reading: Reading) -> float:
         each = (
-            _FOR_KIN + _FOR_A_RECORD * self._is_recorded(family, reading)
+            _FOR_KIN
+            + _FOR_ITS_NAMES * _has_its_names(family, reading)
+            + _FOR_A_RECORD * self._is_recorded(family, reading)
             for family in self.with_its_columns(reading)
         )
         return max(each, default=0)
@@ -56,11 +58,11 @@ class Kinship:
         )
         return max(each, key=lambda kin: (kin.is_recorded, kin.belongs, kin.points), default=None)
 
-    def _is_recorded(self, family: Family, reading: Reading) -> bool:
+    def _is_recorded(self, family: KnownFamily, reading: Reading) -> bool:
         is_alike = family.grouping == _grouping(reading) and _scores_alike(family, reading)
         return is_alike and family.is_recorded_in(self._subject.about)
 
-    def _kin(self, family: Family, decoder: Decoder, reading: Reading, shapes: Shapes) -> Kin:
+    def _kin(self, family: KnownFamily, decoder: Decoder, reading: Reading, shapes: Shapes) -> Kin:
         is_recorded = self._is_recorded(family, reading)
         spans = [span for span in reading.spans if span.step in family.steps]
         points = reading.span("keypoints")
@@ -78,12 +80,12 @@ class Kinship:
         total += is_recorded * len(family.metadata) / 100
         return Kin(family, total, is_recorded or all(in_common), is_recorded)
 
-    def _has_become_corners(self, family: Family, decoder: Decoder) -> bool:
+    def _has_become_corners(self, family: KnownFamily, decoder: Decoder) -> bool:
         """An exporter that adds an NMS gives it the family's boxes in that form."""
         forms = Coding.plain("cxcywh", "pixels"), Coding.plain("xyxy", "pixels")
         return self._subject.is_cut and (family.coding, decoder.coding) == forms
 
-    def _of_the_inputs(self, family: Family) -> float:
+    def _of_the_inputs(self, family: KnownFamily) -> float:
         subject, picture = self._subject, self._subject.picture
         return (
             0.1 * (picture.name == family.inputs[0].name)
@@ -93,7 +95,7 @@ class Kinship:
         )
 
 
-def function_of(family: Family) -> str | None:
+def function_of(family: KnownFamily) -> str | None:
     """As a spec anywhere can name it."""
     function = resources.head_function(family.spec)
     if function is None:
@@ -114,13 +116,24 @@ def _without_keypoints(grouping: Grouping) -> Grouping:
     return frozenset(filter(None, groups))
 
 
-def _scores_alike(family: Family, reading: Reading) -> bool:
+def _scores_alike(family: KnownFamily, reading: Reading) -> bool:
     head, scoring = family.head, reading.scoring
     theirs = head.scores.function, head.scores.background, head.objectness.function
     return theirs == (scoring.function, scoring.background, scoring.of_objectness)
 
 
-def _has_its_rows(family: Family, decoder: Decoder, shapes: Shapes, pixels: int) -> bool:
+def _has_its_names(family: KnownFamily, reading: Reading) -> bool:
+    """One output's name says little. Several, each read as the family reads it, say much."""
+    is_alike = family.grouping == _grouping(reading) and _scores_alike(family, reading)
+    if not is_alike or len(family.outputs) < 2:
+        return False
+    return all(
+        list(span.table.outputs) == [example.name for example in family.examples_for(span.step)]
+        for span in reading.spans
+    )
+
+
+def _has_its_rows(family: KnownFamily, decoder: Decoder, shapes: Shapes, pixels: int) -> bool:
     """The same lattice, as many rows for each pixel, or as few of the network's choosing."""
     if family.lattice and decoder.lattice:
         theirs, ours = family.lattice, decoder.lattice
@@ -142,7 +155,7 @@ def _has_its_form(examples: list[Example], span: Span, shapes: Shapes) -> bool:
     return form == (len(examples), len(examples[0].shape), examples[0].shape[-1] == width)
 
 
-def _of_a_step(family: Family, span: Span, shapes: Shapes) -> float:
+def _of_a_step(family: KnownFamily, span: Span, shapes: Shapes) -> float:
     name, example = span.table.outputs[0], family.examples_for(span.step)[0]
     return (
         0.4 * (name == example.name)

@@ -18,7 +18,7 @@ from detc.compiler.search.heads import codings, sense
 from detc.compiler.search.heads.columns import some_rows
 from detc.compiler.search.heads.composing import Composed, Composer, Probe
 from detc.compiler.search.heads.dividing import Hints
-from detc.compiler.search.heads.families import Family
+from detc.compiler.search.heads.families import KnownFamily
 from detc.compiler.search.heads.kinship import Kin, Kinship, function_of
 from detc.compiler.search.records.candidate import Decoder, Points
 from detc.compiler.search.records.coding import Coding
@@ -207,7 +207,7 @@ class Proposer:
         lattice = codings.with_any_anchors(reading.lattice, coding, self._kinship.families)
         yield Decoder(reading, coding, lattice, doubt=doubt)
 
-    def _as_the_family(self, family: Family, reading: Reading) -> Decoder:
+    def _as_the_family(self, family: KnownFamily, reading: Reading) -> Decoder:
         assert reading.lattice and family.lattice
         lattice, given = reading.lattice, family.head.keypoints
         if _is_on(family, reading):
@@ -224,7 +224,7 @@ class Proposer:
         return Decoder(reading, family.coding, lattice, points, family.head.score)
 
 
-def _is_on(family: Family, reading: Reading) -> bool:
+def _is_on(family: KnownFamily, reading: Reading) -> bool:
     """Whether the reading has the family's own levels."""
     theirs, ours = family.lattice, reading.lattice
     return bool(

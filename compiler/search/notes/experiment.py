@@ -8,7 +8,7 @@ from detc.compiler.common.words import count, table
 from detc.compiler.frontends.interface import MARK
 from detc.compiler.search.experiments.contest import Standing
 from detc.compiler.search.experiments.judges import Judge
-from detc.compiler.search.experiments.rounds import PROOF, Outcome
+from detc.compiler.search.experiments.rounds import PROOF, Conclusion
 from detc.compiler.search.heads.expectations import Expectations
 from detc.compiler.search.records.candidate import Decoder
 from detc.compiler.search.records.feeding import Fitting, Scaling
@@ -21,7 +21,7 @@ _ROWS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Experiment:
-    outcome: Outcome
+    outcome: Conclusion
     judge: Judge
     pictures: int
 

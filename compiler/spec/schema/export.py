@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le
 from pydantic import StringConstraints
 
+from detc.compiler.common.opset import DEFAULT_OPSET
 from detc.compiler.spec.schema.sections import BY_CONTRACT, Block, setting
 from detc.compiler.spec.values import (
     AnyCase,
@@ -58,8 +59,8 @@ class Export(Block):
     early_layers: Annotated[Literal["float", "int8"], AnyCase] = setting(
         "In an `int8` model, [the layers up to stride 4](targets.md#int8).", "float"
     )
-    opset: Annotated[int, Between(17, 99)] = setting(
-        "Each target has its own highest. `bf16` raises it to 22.", 17
+    opset: Annotated[int, Between(DEFAULT_OPSET, 99)] = setting(
+        "Each target has its own highest. `bf16` raises it to 22.", DEFAULT_OPSET
     )
     outputs: Annotated[
         Annotated[Literal["default", "packed", "deepstream"], AnyCase], BY_CONTRACT

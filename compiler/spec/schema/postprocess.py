@@ -95,8 +95,10 @@ class Nms(Removable):
 
 class Restore(Step):
     scale: Annotated[Literal["actual", "nominal", "ratio"], AnyCase] | None = setting(
-        "`actual` undoes the whole-pixel pad and each axis's own scale, `nominal` the unrounded "
-        "pad and ratio, and `ratio` the whole-pixel pad and the unrounded ratio.",
+        "How a letterbox is undone. Say that a picture was scaled by 0.416. Resizing "
+        "and padding round to whole pixels, and `actual` undoes exactly what they did. `nominal` "
+        "ignores both roundings, and divides by 0.416. `ratio` divides by 0.416 too, but takes "
+        "off the padding in whole pixels.",
         unset="`actual`",
     )
     fractions: Annotated[Literal["picture", "canvas"], AnyCase] = setting(

@@ -107,8 +107,9 @@ class Pad(Removable):
         unset="`corner`",
     )
     fill: Annotated[int, Between(0, 255)] | None = setting(
-        "For described models: a pixel value, laid down before `normalize`.",
-        unset="zeros, after it",
+        "For described models: the padding's pixel value, such as 114. It is normalised like any "
+        "pixel. Without it, the network sees zeros there.",
+        unset="none",
     )
 
 

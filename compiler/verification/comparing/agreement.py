@@ -11,7 +11,7 @@ import numpy as np
 
 from detc.compiler.reference import Array, Rows, Rules, Slack
 from detc.compiler.verification.comparing.selection import iou_slack
-from detc.compiler.verification.measures.findings import Findings, Grade, Outcome
+from detc.compiler.verification.measures.findings import Fate, Findings, Grade
 from detc.compiler.verification.measures.matching import (
     SAME_OBJECT,
     distances,
@@ -64,15 +64,15 @@ class Agreement:
         if not excess and (overlap := self._overlap(row, other)) < self.overlap:
             excess = f"its box has an IoU of only {overlap:.2f}"
         if not excess:
-            findings, outcome = Findings(matched=1), Outcome.MATCHED
+            findings, fate = Findings(matched=1), Fate.MATCHED
         elif self._won_a_close_contest(row, off):
             tie = "a detection is within tolerance of the order of two overlapping boxes"
-            findings, outcome = Findings(ties=[tie]), Outcome.TIED
+            findings, fate = Findings(ties=[tie]), Fate.TIED
         else:
             what = self.ours.describe(row, self.class_names)
-            findings, outcome = Findings([f"{what}: {excess}"]), Outcome.MOVED
+            findings, fate = Findings([f"{what}: {excess}"]), Fate.MOVED
         score = max(self.ours.scores[row], self.theirs.scores[other])
-        findings.grades.append(Grade(score, self.ours.label(row), outcome))
+        findings.grades.append(Grade(score, self.ours.label(row), fate))
         return findings if findings.ties else findings.measure(off, "box", "score", *details)
 
     def _overlap(self, row: int, other: int) -> float:
@@ -90,26 +90,26 @@ class Agreement:
         return off.box > 0 and bool((box.overlap(boxes[near]) >= _SAME_CANDIDATE).any())
 
     def _unpaired(
-        self, own: Rows, paired: list[int], rival: Rows, rivals_paired: list[int], side: str
+        self, judged: Rows, paired: list[int], rival: Rows, rivals_paired: list[int], side: str
     ) -> Findings:
         findings = Findings()
         shared = np.isin(np.arange(len(rival)), rivals_paired)
-        for row in sorted(set(range(len(own))) - set(paired)):
-            if cause := self._excuse(own, row, rival, shared):
+        for row in sorted(set(range(len(judged))) - set(paired)):
+            if cause := self._excuse(judged, row, rival, shared):
                 findings.ties.append(f"a detection is within tolerance of {cause}")
             else:
-                what = own.describe(row, self.class_names)
+                what = judged.describe(row, self.class_names)
                 findings.problems.append(f"only {side} has {what}")
                 findings.lone += 1
-            outcome = Outcome.TIED if cause else Outcome.LOST
-            findings.grades.append(Grade(own.scores[row], own.label(row), outcome))
+            fate = Fate.TIED if cause else Fate.LOST
+            findings.grades.append(Grade(judged.scores[row], judged.label(row), fate))
         return findings
 
-    def _excuse(self, own: Rows, row: int, rival: Rows, shared: Array) -> str | None:
+    def _excuse(self, judged: Rows, row: int, rival: Rows, shared: Array) -> str | None:
         """The cut at which the other side could have dropped this row."""
-        rules, lowered = self.rules, own.scores[row] - self.tolerances.score
-        cut = float(rules.threshold_of(own.label(row)))
-        if cut and abs(own.scores[row] - cut) <= self.tolerances.score:
+        rules, lowered = self.rules, judged.scores[row] - self.tolerances.score
+        cut = float(rules.threshold_of(judged.label(row)))
+        if cut and abs(judged.scores[row] - cut) <= self.tolerances.score:
             return "the score threshold"
         if len(rival) >= rules.limit and lowered <= rival.scores.min():
             return "the limit"
@@ -117,8 +117,8 @@ class Agreement:
             return "the `top` cut"
         if not rules.has_nms:
             return None
-        box = own.boxes[row]
-        competes = rules.is_agnostic | (rival.labels == own.label(row))
+        box = judged.boxes[row]
+        competes = rules.is_agnostic | (rival.labels == judged.label(row))
         # Only a box that both sides have: any other may be this very row, displaced.
         better = rival.boxes[shared & competes & (rival.scores >= lowered)]
         reach = iou_slack(box, better, Slack(0, self.tolerances.box / 5)).clip(max=_NEAR_THE_CUT)

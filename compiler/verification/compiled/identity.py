@@ -27,8 +27,8 @@ def _reads(stage: Stage) -> list[str]:
 
 def _contract(wanted: Translation, model: Metadata) -> Iterator[tuple[str, object, object]]:
     program = wanted.program
-    for name, own in program.input:
-        yield f"input's {name}", getattr(model.input, name), own
+    for name, in_the_spec in program.input:
+        yield f"input's {name}", getattr(model.input, name), in_the_spec
     came_narrow = model.prequantised and program.export.precision == "fp32"
     yield (
         "precision",

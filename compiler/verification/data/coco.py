@@ -126,8 +126,8 @@ class Predictions:
 
     def find(self, picture: Path, known_id: ImageId | None) -> list[Prediction]:
         # A name that is a number could be another picture's id in the annotations.
-        own = [coco.image_id(picture), picture.stem] if known_id is None else [known_id]
-        ids = [*own, picture.name]
+        first_choices = [coco.image_id(picture), picture.stem] if known_id is None else [known_id]
+        ids = [*first_choices, picture.name]
         return next((self._rows[key] for key in ids if key in self._rows), [])
 
 

@@ -17,7 +17,7 @@ from detc.runtime.system.progress import announce
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedPicture:
     name: str
     original: Pixels
     fitted: Fitted
@@ -30,7 +30,7 @@ class Loader:
         self._warnings: dict[str, str] = {}
         self._read = 0
 
-    def __iter__(self) -> Iterator[Loaded]:
+    def __iter__(self) -> Iterator[LoadedPicture]:
         pictures, fit = self._dataset.pictures, self._dataset.fit
         for index, picture in enumerate(pictures):
             announce(self._task, index + 1, len(pictures))
@@ -40,7 +40,7 @@ class Loader:
                 pixels = load_picture(
                     picture, self._model.input.channels, partial(self._warn, name)
                 )
-                loaded = Loaded(name, pixels, prepared(pixels, self._model, fit))
+                loaded = LoadedPicture(name, pixels, prepared(pixels, self._model, fit))
             except DetcError as error:
                 reason = error.reason if isinstance(error, UnreadablePicture) else error
                 self.skipped.append(f"{name}: {reason}")

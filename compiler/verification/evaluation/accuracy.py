@@ -123,12 +123,14 @@ class Accuracy:
             if name == "box" or (_has(field, sides["reference"]) and _has(field, self._truth))
         }
         overall = {
-            name: Precision(**{side: own.overall for side, own in each.items()})
+            name: Precision(**{side: measure.overall for side, measure in each.items()})
             for name, each in measured.items()
         }
         names = {category.id: category.name or str(category.id) for category in self._categories}
         return overall, {
-            names[key]: Precision(**{s: own.by_category[key] for s, own in measured["box"].items()})
+            names[key]: Precision(
+                **{s: measure.by_category[key] for s, measure in measured["box"].items()}
+            )
             for key in measured["box"]["reference"].by_category
         }
 

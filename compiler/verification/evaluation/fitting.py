@@ -8,7 +8,7 @@ import numpy as np
 from detc.compiler.program.preprocess import Resize
 from detc.compiler.reference import Rows, Trace
 from detc.compiler.reference.interface import DoesNotFit
-from detc.compiler.verification.data.loading import Loaded
+from detc.compiler.verification.data.loading import LoadedPicture
 from detc.compiler.verification.measures.confidence import confident
 from detc.compiler.verification.measures.matching import match, match_loosely
 from detc.compiler.verification.reporting.parts import Fitting, Padding
@@ -48,7 +48,7 @@ class FittingCost:
         self._fitting.better_frame = better_frame(self._sizes, self._sides.metadata.input)
         return self._fitting
 
-    def _without_padding(self, picture: Loaded, trace: Trace) -> Trace:
+    def _without_padding(self, picture: LoadedPicture, trace: Trace) -> Trace:
         if padding := self.padding:
             with suppress(DoesNotFit):
                 alone = self._reference.run(picture.fitted.pixels, alone=True)
@@ -58,7 +58,7 @@ class FittingCost:
                 return alone
         return trace
 
-    def _unfitted(self, picture: Loaded, ours: Detections) -> Trace | None:
+    def _unfitted(self, picture: LoadedPicture, ours: Detections) -> Trace | None:
         self._fitting.pictures += 1
         if picture.fitted.closer is not None:  # so not all were letterboxed
             self._fitting.fit = "auto"

@@ -34,7 +34,7 @@ def _needs(candidates: Candidates) -> tuple[int, int]:
         rows = rows[passing[rows]]
     by_group = (rows[groups[rows] == group] for group in np.unique(groups[rows]))
     rounds = max(
-        (_rounds(boxes[own[:_MOST_RIVALS]], candidates.iou) for own in by_group), default=1
+        (_rounds(boxes[members[:_MOST_RIVALS]], candidates.iou) for members in by_group), default=1
     )
     return int(passing.sum()), rounds
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detc.compiler.reference import Array
-from detc.compiler.verification.measures.findings import Grade, Outcome
+from detc.compiler.verification.measures.findings import Fate, Grade
 
 FEWEST = 5
 """Confident matches, below which nothing can be told."""
@@ -21,7 +21,7 @@ _FAULT, _DOUBT = 1e-3, 0.02
 _STEPS_PER_LOGIT, _LARGEST_LOGIT = 16, 18
 _LOST = "have no counterpart"
 
-Counts = Counter[Outcome]
+Counts = Counter[Fate]
 
 
 def confident(scores: Array) -> Array:
@@ -67,7 +67,7 @@ class Gradebook:
 
     def add(self, grades: Iterable[Grade]) -> None:
         for grade in grades:
-            self._counts[_coarsened(grade.score), grade.label][grade.outcome] += 1
+            self._counts[_coarsened(grade.score), grade.label][grade.fate] += 1
 
     @property
     def lowest_confident(self) -> float:
@@ -89,12 +89,12 @@ class Gradebook:
             best = best + by_score[score]
             groups.append((f"detections that score from {score:.3g}", best))
         for index, (group, counts) in enumerate(groups):
-            gone, total, is_whole = counts[Outcome.LOST], _judged(counts), index == 0
+            gone, total, is_whole = counts[Fate.LOST], _judged(counts), index == 0
             yield Excess(group, _LOST, gone, total, lost, is_whole)
-            yield Excess(group, "differ", gone + counts[Outcome.MOVED], total, differing, is_whole)
+            yield Excess(group, "differ", gone + counts[Fate.MOVED], total, differing, is_whole)
         for label, counts in by_label.items():
             group = f"confident `{names[label]}` detections"
-            yield Excess(group, _LOST, counts[Outcome.LOST], _judged(counts), differing, False)
+            yield Excess(group, _LOST, counts[Fate.LOST], _judged(counts), differing, False)
 
     def _confident(self) -> dict[tuple[float, int], Counts]:
         lowest = self.lowest_confident
@@ -103,7 +103,7 @@ class Gradebook:
 
 def _judged(counts: Counts) -> int:
     """A tie is evidence for neither side."""
-    return counts.total() - counts[Outcome.TIED]
+    return counts.total() - counts[Fate.TIED]
 
 
 def _coarsened(score: float) -> float:

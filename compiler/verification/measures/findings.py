@@ -8,7 +8,7 @@ from typing_extensions import Self
 from detc.compiler.verification.measures.tolerances import Distances
 
 
-class Outcome(Enum):
+class Fate(Enum):
     MATCHED = auto()
     TIED = auto()
     MOVED = auto()
@@ -20,7 +20,7 @@ class Outcome(Enum):
 class Grade:
     score: float
     label: int
-    outcome: Outcome
+    fate: Fate
 
 
 @dataclass

@@ -164,11 +164,11 @@ def remarks(report: Gathered) -> Iterator[str]:
         apart = ", not counting ties" if report.ties else ""
         yield f"mismatches: {report.mismatches:,}, or {share:.1%} ({allowed}){apart}"
     yield from (f"tie: {cause} ({count(n, 'picture')})" for cause, n in report.ties.items())
-    for whose, own in (("saved predictions", report.saved), ("your code", report.own_code)):
-        if own:
-            yield f"{whose}: {own.matched:,} of {own.detections:,} match the spec's model"
-        if own and own.whole_pixels:
-            yield f"their boxes are in whole pixels, so may be {own.tolerances.box:g} px off"
+    for whose, evidence in (("saved predictions", report.saved), ("your code", report.own_code)):
+        if evidence:
+            yield f"{whose}: {evidence.matched:,} of {evidence.detections:,} match the spec's model"
+        if evidence and evidence.whole_pixels:
+            yield f"their boxes are in whole pixels, so may be {evidence.tolerances.box:g} px off"
     if fitting := report.fitting:
         yield from _fitting(fitting, report.reference, report.ap.get("box"))
     if padding := report.padding:

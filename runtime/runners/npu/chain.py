@@ -13,8 +13,8 @@ Network = Callable[[Tensors], Tensors]
 
 class Chain:
     def __init__(self, parts: Parts, network: Network, options: Options) -> None:
-        self._before = CpuRunner(parts.before, intra_op_num_threads=options.threads)
-        self._after = CpuRunner(parts.after, intra_op_num_threads=options.threads)
+        self._before = CpuRunner(parts.before, threads=options.threads)
+        self._after = CpuRunner(parts.after, threads=options.threads)
         self._network = network
 
     def run(self, feeds: Tensors) -> Tensors:

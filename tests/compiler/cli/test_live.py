@@ -16,6 +16,7 @@ from detc.runtime.pictures.video import read_frames
 from support.cameras import mjpeg, serving
 from support.cases import DEMO_PICTURES, demo
 from support.commands import detc
+from support.pictures import RGB
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 
@@ -55,7 +56,7 @@ def test_a_signal_ends_it(name):
         frames = json.loads(stopped(run, getattr(signal, name), after=3))
     assert run.returncode == 0 and len(frames) >= 3
     assert rows_kept() == (5 * len(frames),) * 2
-    assert len(list(read_frames(Path("out/stream.mp4"), 3))) == len(frames)
+    assert len(list(read_frames(Path("out/stream.mp4"), RGB))) == len(frames)
 
 
 def test_a_second_run_keeps_the_firsts_recording(here):

@@ -65,6 +65,18 @@ def test_nothing_on_a_gpu_can_be_rounded_to_tf32(ours, target):
 
 
 @pytest.mark.parametrize("channels", [1, 2, 4, 5])
+@pytest.mark.parametrize("width", [32, 96, 40])
+def test_opencvs_halving(channels, width):
+    pictures = np.random.default_rng(0).integers(0, 256, (2, 10, width, channels), np.uint8)
+    pictures[0, :2] = 255
+    found = evaluate(
+        lambda op, x: two_taps.opencv(op, x, (5, width // 2)), pictures, target="onnxruntime"
+    )
+    wanted = [np.atleast_3d(by_opencv(picture, (5, width // 2))) for picture in pictures]
+    np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_halving_by_area_rounds_by_the_number_of_channels(channels):
     pixels = np.random.default_rng(0).integers(0, 256, (40, 60, channels), np.uint8)
     found = evaluate(lambda op, x: area.resize(op, x, (20, 30)), pixels[None].astype("f"))

@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detc.compiler.ops import image
+from detc.compiler.ops import image, two_taps
 from detc.compiler.ops.filters import FLOAT
+from detc.compiler.ops.frames import YuvFrames
 from detc.compiler.reference.frames import picture_in
 from detc.compiler.spec.schema import Input
-from detc.runtime.model.metadata import InputFormat
 from detc.runtime.pictures import formats
 from support.graphs import LOWERINGS, evaluate
+from support.pictures import form_of
 
 CODES = {
     "nv12": cv2.COLOR_YUV2RGB_NV12,
@@ -24,12 +25,6 @@ CODES = {
     "bgra": cv2.COLOR_BGRA2RGB,
 }
 EVEN = st.integers(1, 20).map(lambda half: 2 * half)
-
-
-def form_of(name, height, width, batch=1, **settings):
-    plain = {"channels": 3, "any_size": False, "dtype": "uint8", "white": 255, "color": "rgb"}
-    sides = {"batch": batch, "height": height, "width": width, "layout": "nhwc"}
-    return InputFormat(**plain, **sides, format=name, **settings)
 
 
 def in_the_graph(frames, form, target="portable"):
@@ -47,11 +42,28 @@ def test_equals_opencv(name, target, height, width):
     np.testing.assert_array_equal(formats.decoded(frames[0], form), wanted[0])
 
 
+@pytest.mark.parametrize("target", LOWERINGS)
+@pytest.mark.parametrize("name", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
+@pytest.mark.parametrize("size", [(12, 20), (18, 30), (7, 11), (12, 31), (40, 70)])
+def test_a_resize_converts_only_what_it_reads_of_a_crop(name, target, size):
+    form, (top, left, old) = form_of(name, 42, 66, batch=2), (3, 5, (36, 60))
+    frames = np.random.default_rng(0).integers(0, 256, form.shape, np.uint8)
+
+    def resized(op, data):
+        cropped = YuvFrames(image.movable(op, data), form, top, left)
+        return two_taps.opencv_of_frames(op, cropped, old, size).to(FLOAT)
+
+    crops = (cv2.cvtColor(frame, CODES[name])[top:, left:][: old[0], : old[1]] for frame in frames)
+    wanted = [cv2.resize(crop, size[::-1]) for crop in crops]
+    np.testing.assert_array_equal(evaluate(resized, frames, target=target), wanted)
+
+
 @pytest.mark.slow
-def test_every_colour():
+@pytest.mark.parametrize("target", ["portable", "onnxruntime"])
+def test_every_colour(target):
     y, u, v = np.indices((128, 256, 256), np.uint8)
     frame = np.stack([2 * y, u, 2 * y + 1, v], axis=-1).reshape(4096, 4096, 2)
-    found = in_the_graph(frame[None], form_of("yuyv", 4096, 4096))
+    found = in_the_graph(frame[None], form_of("yuyv", 4096, 4096), target)
     assert (found[0] == cv2.cvtColor(frame, CODES["yuyv"])).all()
 
 

@@ -40,13 +40,13 @@ _WEIGHTS = "model.weights"
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedDetector:
     held: Held
     class_names: list[str] | None = None
     warnings: list[Diagnostic] = field(default_factory=list)
 
 
-def load_model(spec: Spec, live: object | None = None) -> Loaded:
+def load_model(spec: Spec, live: object | None = None) -> LoadedDetector:
     announce("Loading the model")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -60,7 +60,7 @@ def _is_random_builder(spec: Spec) -> bool:
     return bool(spec.settings.model.architecture) and resources.weights(spec) == RandomWeights()
 
 
-def _from_spec(spec: Spec) -> Loaded:
+def _from_spec(spec: Spec) -> LoadedDetector:
     weights = resources.weights(spec)
     if isinstance(weights, NamedWeights):
         return _published(spec, weights.name)
@@ -70,7 +70,7 @@ def _from_spec(spec: Spec) -> Loaded:
         return _unwrapped(spec, run_factory(spec, factory), "model.factory")
     model = builders.untrained(_architecture(spec), resources.class_count(spec))
     builders.with_channels(model, spec.settings.input.channels)
-    return Loaded(Held(model.eval()))
+    return LoadedDetector(Held(model.eval()))
 
 
 def _architecture(spec: Spec) -> str:
@@ -78,12 +78,12 @@ def _architecture(spec: Spec) -> str:
     return spec.settings.model.architecture
 
 
-def _unwrapped(spec: Spec, loaded: object, key: str) -> Loaded:
+def _unwrapped(spec: Spec, loaded: object, key: str) -> LoadedDetector:
     held, warnings = unwrap(spec, loaded, spec.at(key))
-    return Loaded(held, warnings=warnings)
+    return LoadedDetector(held, warnings=warnings)
 
 
-def _published(spec: Spec, name: str) -> Loaded:
+def _published(spec: Spec, name: str) -> LoadedDetector:
     architecture = _architecture(spec)
     known = models.get_model_weights(architecture).__members__
     if name not in known:
@@ -97,10 +97,10 @@ def _published(spec: Spec, name: str) -> Loaded:
         cached = Path(torch.hub.get_dir(), "checkpoints", known[name].url.rpartition("/")[2])
         hint = f"put a whole copy of {known[name].url} at {cached}"
         raise spec.at(_WEIGHTS).error(f"cannot get `{name}`: {first_line(error)}", hint) from error
-    return Loaded(Held(model.eval()), list(known[name].meta["categories"]))
+    return LoadedDetector(Held(model.eval()), list(known[name].meta["categories"]))
 
 
-def _from_checkpoint(spec: Spec, checkpoint: Checkpoint) -> Loaded:
+def _from_checkpoint(spec: Spec, checkpoint: Checkpoint) -> LoadedDetector:
     architecture, factory = spec.settings.model.architecture, resources.factory(spec)
     if not architecture and not factory:
         if checkpoint.module is None:
@@ -121,7 +121,7 @@ def _from_checkpoint(spec: Spec, checkpoint: Checkpoint) -> Loaded:
         message = "these weights were fine-tuned with frozen BatchNorm, whose eps is not saved"
         hint = "add `norm_eps = 0` if training began from COCO_V1, or else `norm_eps = 1e-5`"
         warnings.append(spec.at(_WEIGHTS).warning(message, hint))
-    return Loaded(held, warnings=warnings)
+    return LoadedDetector(held, warnings=warnings)
 
 
 def _state(spec: Spec, checkpoint: Checkpoint) -> tuple[Tensors, str, list[Diagnostic]]:

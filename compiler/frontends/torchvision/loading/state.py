@@ -57,11 +57,13 @@ def _backbone_keys(tensors: Tensors) -> list[str]:
 
 def load_state(model: nn.Module, state: Tensors) -> str | None:
     """Loads what fits, and describes in a line what does not."""
-    own = model.state_dict()
-    names = {bare(name): name for name in own}
+    expected = model.state_dict()
+    names = {bare(name): name for name in expected}
     state = {names.get(name, name): tensor for name, tensor in state.items()}
-    if odd := [name for name in state if name in own and state[name].shape != own[name].shape]:
-        theirs, ours = list(state[odd[0]].shape), list(own[odd[0]].shape)
+    if odd := [
+        name for name in state if name in expected and state[name].shape != expected[name].shape
+    ]:
+        theirs, ours = list(state[odd[0]].shape), list(expected[odd[0]].shape)
         return f"`{odd[0]}` is {theirs} in the file and {ours} in the model{_more(odd)}"
     try:
         # A plain dict has no version stamps, so torchvision renames keys from before 0.13.
@@ -72,7 +74,7 @@ def load_state(model: nn.Module, state: Tensors) -> str | None:
     if missing:
         return f"the file lacks `{missing[0]}`{_more(missing)}"
     # Whatever else is inside the detector's own parts would have changed its answer.
-    parts = {name.partition(".")[0] for name in own}
+    parts = {name.partition(".")[0] for name in expected}
     extra = [name for name in extra if name.partition(".")[0] in {*parts, "rpn", "head"}]
     return f"the model has no place for `{extra[0]}`{_more(extra)}" if extra else None
 
@@ -85,8 +87,8 @@ def load_around(held: Held, tensors: Tensors, key: str) -> None:
     """A wrapper's own tensors may change its answer. `key` is where the detector's lie."""
     prefix = f"{key}.".removesuffix(bare(f"{held.path}."))
     saved = {bare(name).removeprefix(prefix): tensor for name, tensor in tensors.items()}
-    for name, own in held.outer.state_dict().items():
+    for name, held_tensor in held.outer.state_dict().items():
         theirs = saved.get(bare(name))
         is_outside = held.path and not name.startswith(f"{held.path}.")
-        if is_outside and theirs is not None and theirs.shape == own.shape:
-            own.copy_(theirs)
+        if is_outside and theirs is not None and theirs.shape == held_tensor.shape:
+            held_tensor.copy_(theirs)

@@ -46,8 +46,8 @@ def overridden(part: Any, kind: type) -> list[str]:
     names = [slot.name for slot in method_slots(kind)]
     if issubclass(kind, nn.Module):
         names.append("__call__")
-    own = type(part)
-    return [n for n in names if n in vars(part) or getattr(own, n) is not getattr(kind, n)]
+    its_class = type(part)
+    return [n for n in names if n in vars(part) or getattr(its_class, n) is not getattr(kind, n)]
 
 
 def _in_part(stock: StockPart, part: Any) -> Iterator[str]:

@@ -80,9 +80,9 @@ def _switch_off_like(spec: Spec, twin: Any) -> None:
     """What a transform's own code skips becomes a setting. A trial will show if that was all."""
     transform = twin.transform
     if isinstance(transform, TRANSFORM.kind):
-        frame, own = input_format(spec), overridden(transform, TRANSFORM.kind)
+        frame, replaced = input_format(spec), overridden(transform, TRANSFORM.kind)
         picture = torch.linspace(0, 1, frame.width).expand(frame.channels, frame.height, -1)
-        skipped = {name for name in _STEPS if name in own and _skips(transform, name, picture)}
+        skipped = {name for name in _STEPS if name in replaced and _skips(transform, name, picture)}
     else:
         twin.transform = GeneralizedRCNNTransform(800, 1333, [], [], size_divisible=1).eval()
         skipped = set(_STEPS)
