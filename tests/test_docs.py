@@ -1,5 +1,6 @@
 """Every spec, command and example in the docs is run, unless it needs a GPU or a server."""
 
+import dataclasses
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from torchvision import models
 from detc.compiler.cli import demo as demo_command
 from detc.compiler.spec import manual, vocabulary
 from detc.compiler.verification.measures.tolerances import _DEFAULTS
+from detc.compiler.verification.reporting import parts
 from support.calibration import calibrated
 from support.cases import DEMO_PICTURES, ROOT, demo
 from support.commands import detc
@@ -133,3 +135,10 @@ def test_the_tolerances_are_the_documented_ones():
         name: [column[name] for column in columns]
         for name in ("box", "score", "mask", "mismatch", "ap")
     }
+
+
+def test_every_key_of_a_report_is_documented():
+    records = [kind for kind in vars(parts).values() if dataclasses.is_dataclass(kind)]
+    keys = {field.name for kind in records for field in dataclasses.fields(kind)}
+    keys |= set(demo().verify([DEMO_PICTURES / "one.jpg"]).to_dict())
+    assert keys <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "json.md").read_text()))
