@@ -153,7 +153,8 @@ def _misfits(spec: Spec, source: Source, geometry: Geometry) -> Iterator[Diagnos
     precision, region = spec.settings.export.precision, geometry.region
     if source.precision == "int8" and precision != "fp32":
         message = f"the network is quantised already, so it cannot be made {precision}"
-        yield spec.at("export.precision").problem(message, "remove this: its 8-bit layers stay")
+        hint = "remove this: its 8-bit layers stay. For an NPU, use the file's float original"
+        yield spec.at("export.precision").problem(message, hint)
     if source.takes_bytes and spec.uses("preprocess.normalize"):
         message = "the network takes uint8 pixels, and normalises them itself"
         yield spec.at("preprocess.normalize").problem(message, "remove this")

@@ -2,6 +2,7 @@ import pytest
 
 from detc.compiler.analysis import benchmark
 from detc.runtime.runners import ort
+from detc.runtime.runners.options import Options
 from support.cases import DEMO_PICTURES, demo
 from support.commands import detc
 
@@ -26,7 +27,9 @@ def test_another_backend_on_noise():
 
 def test_the_profile_runs_the_kernels_that_were_timed(monkeypatch):
     """A model for another target must not get ONNX Runtime's int8 kernels in either."""
-    sessions, start = [], ort._session
-    monkeypatch.setattr(ort, "_session", lambda *given: sessions.append(given[2]) or start(*given))
-    benchmark.bench(demo().stored, None, None, warmup=0, runs=1)
+    sessions, start = [], ort.open_session
+    monkeypatch.setattr(
+        ort, "open_session", lambda *given: sessions.append(given[2]) or start(*given)
+    )
+    benchmark.bench(demo().stored, None, None, Options(), warmup=0, runs=1)
     assert [s.get_session_config_entry("session.disable_quant_qdq") for s in sessions] == ["1", "1"]

@@ -54,7 +54,7 @@ def test_yolo_labels_count_from_the_first_real_class(here):
 @pytest.mark.parametrize(("family", "first"), [("retina", 0), ("ssd", 1), ("mask", 1)])
 def test_an_older_model_tells_its_background_and_threshold(family, first):
     about = shared(family).stored.metadata
-    about = about.model_copy(update={"first_format": 1})
+    about = about.model_copy(update={"first_format": 1, "parts": None})
     later = {"first_label", "threshold", "fit", *_NEW_IN_FORMAT_2}
     older = about.model_copy(update={"format": 1}).model_dump_json(exclude=later)
     assert parse_metadata(older, "a model") == about and about.first_label == first
@@ -64,7 +64,9 @@ def test_an_older_model_tells_its_background_and_threshold(family, first):
 @pytest.mark.parametrize("settings", [(), ("input.dtype=float32",)])
 @pytest.mark.parametrize("kind", ["pose", "segment"])
 def test_an_older_yolo_tells_its_size_and_its_keypoints(kind, settings):
-    about = yolo(kind, *settings).stored.metadata.model_copy(update={"first_format": 1})
+    about = yolo(kind, *settings).stored.metadata.model_copy(
+        update={"first_format": 1, "parts": None}
+    )
     older = about.model_copy(update={"format": 1}).model_dump_json(exclude=_NEW_IN_FORMAT_2)
     assert parse_metadata(older, "a model") == about
     assert about.fits_within and about.has_keypoint_scores == (kind == "pose")

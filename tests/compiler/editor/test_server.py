@@ -73,7 +73,7 @@ def test_an_unsaved_base_counts(editor, path):
         (MASK + "p‸", "extend preprocess proposals postprocess export verify family"),
         (SSD + "postprocess { ‸ }", "threshold top only nms limit each"),
         (MASK + "postprocess {\n limit(3)\n ‸\n}", "threshold only nms masks each"),
-        (DETR + "postprocess { ‸", "threshold top only nms limit restore each"),
+        (DETR + "postprocess { ‸", "threshold top only nms limit restore masks each"),
         (YOLO + "postprocess { ‸", "threshold top only nms limit restore each"),
         (
             YOLO.replace("scores", "masks") + "postprocess { nms() top() ‸",
@@ -95,7 +95,7 @@ def test_an_unsaved_base_counts(editor, path):
         (SSD + "preprocess { pad(‸", "multiple height width off"),
         (SSD + "preprocess { resize(min = 3, ‸", "max round multiple filter"),
         (SSD + "preprocess { resize(min = 3\n}\nexport { precision = f‸ }", "fp32 fp16 bf16 int8"),
-        ('model { transformers = "😀" ‸}', "processor weights weights_key classes"),
+        ('model { transformers = "😀" ‸}', "processor prompts weights weights_key classes"),
         (SSD + "export { # ‸", ""),
         (SSD + 'export { version = "‸" }', ""),
     ],

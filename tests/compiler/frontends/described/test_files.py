@@ -266,6 +266,8 @@ def test_a_quantised_file_is_int8_and_legal_only_without_zero_points(symmetric):
     assert f"target = {'portable' if symmetric else 'onnxruntime'}" in Path("net.det").read_text()
     with pytest.raises(SpecError, match="quantised already, so it cannot be made fp16"):
         _ = spec("export.precision=fp16").program
+    with pytest.raises(SpecError, match="For an NPU, use the file's float original"):
+        _ = spec("export.target=rknn", "export.chip=rk3588", "export.precision=fp16").program
 
 
 @pytest.mark.parametrize(
