@@ -58,6 +58,11 @@ class Agreement:
         findings += self._unpaired(self.ours, ours, self.theirs, theirs, sides[0])
         return findings + self._unpaired(self.theirs, theirs, self.ours, ours, sides[1])
 
+    def judge_those_in_both(self, detail: Detail) -> Findings:
+        """For two lists whose other rows are proven to differ only by ties."""
+        in_both = match(self.ours, self.theirs, self.tolerances).items()
+        return sum((self._pair(*pair, detail(*pair)) for pair in in_both), Findings())
+
     def _pair(self, row: int, other: int, details: dict[str, float]) -> Findings:
         off = distances(self.ours, self.theirs, {row: other}) | Distances(**details)
         excess = off.past(self.tolerances)

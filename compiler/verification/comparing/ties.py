@@ -17,6 +17,10 @@ from detc.compiler.verification.measures.tolerances import Distances
 from detc.runtime.pictures.inputs import Tensors
 from detc.runtime.results.boxes import Upright
 
+# Ultralytics' NMS, and the many copies of it, move each class's boxes this far from the last one's.
+# In float32, that rounds those of COCO's last classes to 1/16 of a pixel.
+_CLASSES_APART = 7680
+
 
 def holds_a_row(scores: Array) -> Array:
     """Which of a tap's slots hold a row. The graph scores an empty one far below any logit."""
@@ -80,6 +84,14 @@ class Replay:
         findings, _ = self._judge(candidates, rows, replace(self._slack, pixels=pixels))
         breach = f"{self._whose} own result breaks its rules, so its code was changed"
         return replace(findings, problems=[f"{breach}: {text}" for text in findings.problems])
+
+    def of_other_code(self, theirs: Rows, label: int) -> Findings:
+        """Whether the user's code could have chosen these rows, of classes up to `label`."""
+        candidates = self._trace.head.candidates(self._slack)
+        group = min(label, candidates.groups.max(initial=0))
+        apart = max(_CLASSES_APART, abs(candidates.rows.boxes.bounds).max(initial=0))
+        pixels = self._slack.pixels + float(np.spacing(np.float32(group * apart)))
+        return self._judge(candidates, theirs, replace(self._slack, pixels=pixels))[0]
 
     def detections(self, ours: Rows, head: Scorer) -> Findings:
         """Whether the reference could have chosen these rows, given those predictions."""

@@ -9,9 +9,10 @@ from detc.compiler.frontends.interface import Translation
 from detc.compiler.reference import Array, Rows, Trace
 from detc.compiler.verification.comparing.agreement import Agreement
 from detc.compiler.verification.comparing.masks import paste
+from detc.compiler.verification.comparing.ties import Replay
 from detc.compiler.verification.measures.failures import Failures
 from detc.compiler.verification.measures.findings import Findings
-from detc.compiler.verification.measures.matching import largest
+from detc.compiler.verification.measures.matching import largest, match
 from detc.compiler.verification.measures.tolerances import Distances, tolerances_of
 from detc.compiler.verification.reporting.parts import Saved
 from detc.compiler.verification.verdict import Check, Part, Result
@@ -73,12 +74,29 @@ class OutsideResults:
             ours = replace(ours, boxes=Upright(ours.boxes.bounds))
         rules, tolerances = self._wanted.reference.rules, self.summary.tolerances
         agreement = Agreement(ours, given.rows, rules, names, tolerances, self._overlap)
-        return agreement.judge(detail, ("the spec's model", self._whose))
+        findings = agreement.judge(detail, ("the spec's model", self._whose))
+        if findings.problems and (ties := self._proven_ties(trace, ours, given.rows)):
+            return agreement.judge_those_in_both(detail) + Findings(ties=ties)
+        return findings
+
+    def _proven_ties(self, trace: Trace, ours: Rows, theirs: Rows) -> list[str]:
+        """One tie in NMS changes which boxes suppress the others, so their whole list is judged."""
+        is_comparable = type(theirs.boxes) is type(trace.rows.boxes)
+        if self._wanted.original_precision != "fp32" or not is_comparable:
+            return []
+        tolerances = self.summary.tolerances
+        in_both = match(ours, theirs, tolerances)
+        labels = [ours.label(row) for row in range(len(ours)) if row not in in_both]
+        labels += [theirs.label(row) for row in set(range(len(theirs))) - set(in_both.values())]
+        replay = Replay(trace, "the spec's model", self._wanted.program.class_names, tolerances)
+        findings = replay.of_other_code(theirs, max(labels, default=0))
+        return [] if findings.problems else findings.ties
 
     def add(self, picture: str, trace: Trace, given: Given) -> Findings:
         findings, summary = self.compare(trace, given), self.summary
         summary.detections += len(given.rows)
         summary.matched += findings.matched
+        summary.ties += bool(findings.ties)
         summary.worst |= findings.worst
         self.problems += len(findings.problems)
         self._ours += len(trace.rows)

@@ -61,6 +61,8 @@ class Saved:
     matched: int = 0
     worst: Distances = field(default_factory=Distances)
     whole_pixels: bool = False
+    ties: int = 0
+    """The pictures in which the two differ by a tie."""
 
 
 @dataclass(frozen=True)

@@ -166,7 +166,9 @@ def remarks(report: Gathered) -> Iterator[str]:
     yield from (f"tie: {cause} ({count(n, 'picture')})" for cause, n in report.ties.items())
     for whose, evidence in (("saved predictions", report.saved), ("your code", report.own_code)):
         if evidence:
-            yield f"{whose}: {evidence.matched:,} of {evidence.detections:,} match the spec's model"
+            matches = f"{evidence.matched:,} of {evidence.detections:,} match the spec's model"
+            ties = f", with a tie in {count(evidence.ties, 'picture')}" if evidence.ties else ""
+            yield f"{whose}: {matches}{ties}"
         if evidence and evidence.whole_pixels:
             yield f"their boxes are in whole pixels, so may be {evidence.tolerances.box:g} px off"
     if fitting := report.fitting:

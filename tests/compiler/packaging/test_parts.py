@@ -51,7 +51,8 @@ def test_the_parts_in_a_row_give_the_whole_models_answer(name):
 
     network = onnx.load("parts/network.onnx").graph
     assert not {"TopK", "Exp"} & {node.op_type for node in network.node}
-    assert [port.name for port in network.input] == ["canvas"]
+    canvases = ["canvas_0", "canvas_1"] if about.input.batch == 2 else ["canvas"]
+    assert [port.name for port in network.input] == canvases
     assert {port.type.tensor_type.elem_type for port in network.output} == {onnx.TensorProto.FLOAT}
     assert json.loads(Path("parts/metadata.json").read_text())["class_names"]
 

@@ -56,6 +56,11 @@ def redone(op, x):
     return redo_if(op, x > 0, [x], lambda: [dear + 1])
 
 
+def read_in_both_layouts(op, x):
+    first_try = x.transpose(0, 2, 3, 1).reshape(*x.shape)
+    return redo_if(op, x > 0, [first_try], lambda: [x + 1])
+
+
 def dequantized(op, x):
     step = np.float32(0.05)
     return convolved(op, op.DequantizeLinear(op.QuantizeLinear(x, step), step))
@@ -109,6 +114,7 @@ WORK = {
     Pass.SIMPLIFY: lambda op, x: x.transpose(0, 2, 3, 1).transpose(0, 3, 1, 2) + 1,
     Pass.CHEAPEN_CHECKS: lambda op, x: all_finite(op, 1, x.transpose(0, 2, 3, 1)),
     Pass.SINK: redone,
+    Pass.LOOP_LAYOUT: read_in_both_layouts,
     Pass.UNSHARE: shared_zero_point,
     Pass.SHIELD: dequantized_for_a_loop,
     Pass.LOOP_WEIGHTS: convolved_twice_in_a_loop,

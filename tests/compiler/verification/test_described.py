@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import torchvision
 from PIL import Image
 from torch import nn
 
@@ -20,6 +21,7 @@ from support.commands import detc
 from support.pictures import picture
 from support.published import Host, case_for
 from support.publishers import PUBLISHERS
+from support.stages import export
 from support.standins import FRAME, standin
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
@@ -81,6 +83,48 @@ def test_boxes_alone_do_not_vouch_for_keypoints():
     assert report.verdict == "faithful" and first_line(report).endswith("of its keypoints")
     assert wrong.verify(PICTURES, reference=with_points).verdict == "failed"
     assert right.verify(PICTURES, reference=with_points).verdict == "verified"
+
+
+class Knives(nn.Module):
+    """A trained YOLOv8n's boxes. The first two have an IoU of 0.7002, and the last two of 0.92."""
+
+    def __init__(self, label):
+        super().__init__()
+        self.rows = torch.zeros(1, 3, 84)
+        self.rows[0, :, :4] = torch.tensor(
+            [
+                [572.92, 99.287, 598.92, 240.15],
+                [572.327, 98.26, 599.83, 288.43],
+                [572.5, 95, 601, 290],
+            ]
+        )
+        self.rows[0, :, 4 + label] = torch.tensor([0.63, 0.52, 0.45])
+
+    def forward(self, x):
+        return self.rows + 0 * x.mean()
+
+
+@pytest.mark.parametrize(
+    ("label", "iou", "in_the_spec", "verdict"),
+    [(43, 0.7, 0.7, "verified"), (43, 0.7, 0.69, "failed"), (0, 0.701, 0.698, "failed")],
+)
+def test_an_nms_that_moves_the_classes_apart_may_tie(label, iou, in_the_spec, verdict):
+    def predict(rgb):
+        boxes, scores = knives.rows[0, :, :4], knives.rows[0, :, 4 + label]
+        kept = torchvision.ops.nms(boxes + 7680 * label, scores, iou)
+        assert kept.tolist() == [0, 1]
+        return boxes[kept], scores[kept], [label] * 2
+
+    export(knives := Knives(label), "knives.onnx", (480, 640))
+    spec = f"""model {{ onnx = "{Path("knives.onnx").resolve()}" classes = 80 }}
+        head {{ boxes() scores() layout = rows }} input {{ height = 480 width = 640 }}
+        postprocess {{ threshold(0.25) nms(iou = {in_the_spec}) limit(8) }}"""
+    pictures = [picture(seed, 480, 640) for seed in range(4)]
+    report = Case(None, text=spec).verify(pictures, reference=predict)
+    assert report.verdict == verdict
+    assert ("4 of 8 match the spec's model, with a tie in 4 pictures" in str(report)) == bool(
+        report
+    )
 
 
 def test_whole_pixels_and_tensors():

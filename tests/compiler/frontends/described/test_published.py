@@ -37,7 +37,7 @@ def test_matches_its_publisher(name):
 @pytest.mark.parametrize("name", [name for name in PUBLISHERS if name not in QUANTISED])
 @pytest.mark.wide(keep="blazeface|yolov8face")
 def test_builds_in_tensorrt(name):
-    settings = [] if name == "deimv2" else ["postprocess.nms.rounds=4"]
+    settings = [] if name in ("deimv2", "openseeface") else ["postprocess.nms.rounds=4"]
     testing.assert_builds(compiled(name, *settings).compiled, "tensorrt_rtx")
 
 
