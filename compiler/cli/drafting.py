@@ -1,6 +1,7 @@
 """The command that writes a first spec."""
 
 import re
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
@@ -84,8 +85,6 @@ def init(
         raise DetcError("that option needs pictures: give them with `--images`")
     if images and draw and files.real(images) == files.real(draw):
         raise DetcError(f"{draw} holds the pictures themselves: draw into another folder")
-    if images and (height or width):
-        raise DetcError("`--images` chooses the size: leave out `--height` and `--width`")
     request = DraftRequest(
         checkpoint,
         output,
@@ -100,6 +99,9 @@ def init(
     )
     with showing_progress():
         request = drafting.with_pictures(request, images, terminal.complain) if images else request
+        if height or width:
+            size = height or request.size[0], width or request.size[1]
+            request = replace(request, size=size, largest=None)
         checks = drafting.Checks(reference, predictions, annotations)
         found = drafting.draft(request, checks, compiles=bool(draw))
     files.write_atomically(output, found.text.encode())

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_NOISY = ("torch", "onnxscript", "onnx_ir", "huggingface_hub")
+_NOISY = ("torch", "onnxscript", "onnx_ir", "huggingface_hub", "ultralytics")
 
 
 @contextmanager

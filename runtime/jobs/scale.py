@@ -31,7 +31,9 @@ def size_at_the_networks_scale(fitted: Fitted, about: Metadata) -> tuple[int, in
 def detect_closer(fitted: Fitted, about: Metadata, detect: Detect) -> Detections:
     """With as many rows at most, and with masks in the same form, as for any other picture."""
     assert fitted.closer is not None
-    found = detect_in_tiles(fitted.closer, about.input, _OVERLAP, detect)
+    # A stage gives nothing for a box that is joined from pieces, and those are the largest.
+    overview = replace(fitted, original=fitted.closer.shape[:2]) if about.stages else None
+    found = detect_in_tiles(fitted.closer, about.input, _OVERLAP, detect, overview)
     rows = next(tensor.shape[1] for tensor in about.output_tensors if len(tensor.shape) == 3)
     found = restore(found[:rows], Fitted(fitted.closer, fitted.original, found._size))
     if found.masks is None or not about.pastes_masks:

@@ -60,15 +60,25 @@ def detect_in_tiles(
     frame: InputFormat,
     overlap: float,
     detect: Detect,
+    overview: Fitted | None = None,
 ) -> Detections:
+    """`overview` is all of `pixels` in one frame. It may show an object that no tile saw whole."""
     size, tiles = pixels.shape[:2], []
     boxes = _tile_boxes(size, frame, overlap)
     while batch := list(itertools.islice(boxes, frame.batch)):
         parts = [pixels[top:bottom, left:right] for left, top, right, bottom in batch]
         results = detect([_as_input(part, frame) for part in parts])
         tiles += [_placed(found, box, size) for found, box in zip(results, batch, strict=True)]
-    objects = [_merged(tiles, pieces) for pieces in _objects(tiles)]
-    return _together(objects, tiles)
+    whole, joined = [], []
+    for pieces in _objects(tiles):
+        if views := [tiles[n].found[row] for n, row in pieces if not tiles[n].cut[row]]:
+            whole.append(max(views, key=lambda view: view.scores[0]))
+        else:
+            joined.append(_merged([tiles[number].found[row] for number, row in pieces]))
+    if joined and overview:
+        tiles.append(_placed(detect([overview])[0], np.array([0, 0, size[1], size[0]]), size))
+        joined = list(_as_seen_whole(joined, tiles[-1].found))
+    return _together([*whole, *joined], tiles)
 
 
 def _tile_boxes(size: tuple[int, ...], frame: InputFormat, overlap: float) -> Iterator[Array]:
@@ -182,11 +192,21 @@ def _area(boxes: Array) -> Array:
     return np.asarray((boxes[..., 2:] - boxes[..., :2]).clip(min=0).prod(axis=-1))
 
 
-def _merged(tiles: list[_Tile], pieces: list[_Piece]) -> Detections:
-    """The best view of the whole object. If no tile had one, the pieces are joined."""
-    views = [tiles[number].found[row] for number, row in pieces]
-    if whole := [v for v, (n, row) in zip(views, pieces, strict=True) if not tiles[n].cut[row]]:
-        return max(whole, key=lambda view: view.scores[0])
+def _as_seen_whole(joined: list[Detections], overview: Detections) -> Iterator[Detections]:
+    """The surest objects choose first, and each of the overview's rows serves one."""
+    is_free = np.ones(len(overview), bool)
+    for found in sorted(joined, key=lambda found: -found.scores[0]):
+        is_alike = is_free & (overview.labels == found.labels[0])
+        overlap = found._shapes.overlap(overview._shapes)[0] * is_alike
+        if overlap.max(initial=0) >= _AGREEMENT:
+            is_free[row := int(overlap.argmax())] = False
+            yield overview[row]
+        else:
+            yield found
+
+
+def _merged(views: list[Detections]) -> Detections:
+    """The pieces of an object that no tile saw whole."""
     boxes = np.concatenate([view.boxes for view in views])
     around = boxes_of(np.concatenate([view._shapes.numbers for view in views])).enclosed()
     largest = views[_area(boxes).argmax()]

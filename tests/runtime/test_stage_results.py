@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 from detc.runtime import Detector
+from detc.runtime.jobs.scale import detect_closer
 from detc.runtime.jobs.tiles import detect_in_tiles
+from detc.runtime.pictures.inputs import fit_picture
 from detc.runtime.results.drawing import draw
 from support.commands import detc
 from support.stages import FRAME, PICTURES, stage, with_stages
@@ -65,6 +67,23 @@ def test_a_box_that_tiles_have_joined_has_not_run(case, found):
     assert not results.vector[0].any() and not results.keypoints[0].any()
     shifted = found.stages["next"].keypoints[2] + [60, 0, 0]
     np.testing.assert_allclose(results.keypoints[1], shifted, rtol=1e-6)
+
+
+def test_fitting_takes_an_object_that_no_tile_saw_whole_from_the_whole_picture(case, found):
+    def at(*boxes):
+        return found[[0, 2][: len(boxes)]]._with({}, boxes=np.float32(boxes))
+
+    def detect(batch):
+        seen.append(batch[0].original)
+        return [next(answers)]
+
+    tiles = [at([20, 10, FRAME[1], 30]), at([0, 10, 80, 30])]
+    answers, seen = iter([*tiles, at([100, 40, 110, 50], [21, 10, 119, 30])]), []
+    about, wide = case.stored.metadata, np.zeros((FRAME[0], FRAME[1] + 42, 3), np.uint8)
+    fitted = replace(fit_picture(wide, about.input, "letterbox"), closer=wide)
+    merged = detect_closer(fitted, about, detect)
+    assert seen == [FRAME, FRAME, wide.shape[:2]] and merged.boxes.tolist() == [[21, 10, 119, 30]]
+    np.testing.assert_array_equal(merged.stages["next"].vector, found[2].stages["next"].vector)
 
 
 def test_json_and_csv(case, found, here):

@@ -111,7 +111,7 @@ def _keys(spec: Spec) -> Problems:
 def _needed(spec: Spec) -> Problems:
     for key, what in _NEEDED.items():
         if key not in spec.spans:
-            yield spec.at(key).problem("a stage must say this", f"add {what}")
+            yield spec.at(key).problem(f"a stage needs a `{key.split('.')[1]}`", f"add {what}")
     for step, argument in _ARGUMENTS.items():
         if spec.uses(step) and f"{step}.{argument}" not in spec.spans:
             yield spec.at(step).problem(f"`{vocabulary.leaf(step)}` needs `{argument}`", "add it")

@@ -20,6 +20,9 @@ class StageReference(Protocol):
     @property
     def is_a_slice(self) -> bool: ...
 
+    def eligible(self, found: Detections) -> Array:
+        """For each detection, whether the stage would run on it if it had no `limit`."""
+
     def chosen(self, found: Detections) -> Array:
         """For each detection, whether the stage runs on it."""
 

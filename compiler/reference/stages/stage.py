@@ -27,7 +27,7 @@ class OpenCvStage:
         self._cutter = Cutter(spec.settings.region, self._size)
         self.is_a_slice = self._cutter.is_a_slice
 
-    def chosen(self, found: Detections) -> Array:
+    def eligible(self, found: Detections) -> Array:
         region, wanted = self._spec.settings.region, np.ones(len(found), bool)
         if (only := region.only.classes) is not None:
             labels = [n for n, name in enumerate(self._classes) if n in only or name in only]
@@ -36,7 +36,11 @@ class OpenCvStage:
             wanted &= found.scores > np.float32(region.threshold.score)
         if region.least.pixels:
             wanted &= found._shapes.sides.min(1) >= np.float32(region.least.pixels)
-        return wanted & (wanted.cumsum() <= region.limit.n)
+        return wanted
+
+    def chosen(self, found: Detections) -> Array:
+        eligible = self.eligible(found)
+        return eligible & (eligible.cumsum() <= self._spec.settings.region.limit.n)
 
     def answers(self, frame: Pixels, found: Detections, row: int) -> Iterator[Answer]:
         for crop in self._cutter.crops(frame, found, row):

@@ -51,6 +51,7 @@ class Aspects:
         self.colour = Aspect("colour", "feeding", "colour", self._colours)
         self.scaling = Aspect("scaling", "feeding", "scaling", self._unlike_scalings)
         self.fitting = Aspect("fitting", "feeding", "fitting", self._unlike_fittings)
+        self.score = Aspect("score", "decoder", "score", _scores)
         self.rough = self.colour, self.scaling, self.fitting
         """What pictures alone can show."""
 
@@ -66,7 +67,7 @@ class Aspects:
     def fine(self, thresholds: Sequence[float]) -> list[Aspect]:
         """What only the very answers of the user's own code can show."""
         return [
-            Aspect("score", "decoder", "score", _scores),
+            self.score,
             Aspect("fitting", "feeding", "fitting", self._all_fittings),
             Aspect("size", "feeding", "fitting", lambda c: self._sizes(c.feeding.fitting, _SIDES)),
             _of_fitting("filter", vocabulary.choices("preprocess.resize.filter")),

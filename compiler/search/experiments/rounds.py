@@ -109,6 +109,8 @@ class Rounds:
         start = self._start(decoders[0])
         lights = self._aspects.in_every_light(start)
         rivals = [self._with(each, decoder) for each in lights for decoder in decoders]
+        # A family's head may need its own fitting too.
+        rivals += [self._start(decoder) for decoder in decoders if expectations.belongs(decoder)]
         best = contest.best("Trying heads and colours", rivals, favouring(start, expectations))
         expected = self._start(best.decoder)
         if not self._may_overrule(contest, best, expected):
@@ -169,7 +171,11 @@ class Rounds:
             for aspect in self._aspects.fine(self._thresholds):
                 best = self._refitted(best) if aspect.name in ("score", "threshold") else best
                 best = self._better(best, aspect.name, aspect.rivals(best))
-            best = self._better(best, "head", [replace(best, decoder=each) for each in decoders])
+            # Each of these pairs shows no gain until both of its halves are right.
+            best = self._better(best, "colour and scaling", self._aspects.in_every_light(best))
+            heads = [replace(best, decoder=each) for each in decoders]
+            scored = [rival for head in heads for rival in self._aspects.score.rivals(head)]
+            best = self._better(best, "head and its score", [*heads, *scored])
             if best == before:
                 break
         return best

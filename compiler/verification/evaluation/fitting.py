@@ -19,7 +19,7 @@ from detc.runtime.results.detections import Detections
 
 # A model that does not resize would need memory by the picture's size, not by the spec's.
 _MOST_UNRESIZED_PIXELS = 1 << 23
-_UNKNOWN = "the model cannot run on some pictures as they are, so fitting's cost is unknown"
+_UNKNOWN = "the model cannot run on some pictures as they are, so fitting's cost leaves them out"
 _OWN_CODE = "on some pictures as they are, the model's own code changes the answer"
 
 

@@ -96,7 +96,7 @@ class OutsideResults:
         findings, summary = self.compare(trace, given), self.summary
         summary.detections += len(given.rows)
         summary.matched += findings.matched
-        summary.ties += bool(findings.ties)
+        summary.ties += bool(findings.ties) and not findings.problems
         summary.worst |= findings.worst
         self.problems += len(findings.problems)
         self._ours += len(trace.rows)

@@ -62,7 +62,7 @@ class Saved:
     worst: Distances = field(default_factory=Distances)
     whole_pixels: bool = False
     ties: int = 0
-    """The pictures in which the two differ by a tie."""
+    """The pictures in which the two differ only by ties."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,10 @@ class StageTotals:
     other_choices: int = 0
     """Those with another label or text. In fp32, only a tie allows that."""
     worst: dict[str, float] = field(default_factory=dict)
+    past_the_limit: int = 0
+    """The detections that only the stage's `limit` left without a crop."""
+    own_code_matched: int | None = None
+    """The crops on which the user's own code agrees with the spec, if there is such code."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -98,7 +98,13 @@ def _figures(report: Gathered) -> Iterator[str]:
             among = "" if worst == getattr(report.worst, name) else " among the matches"
             figure = f"{_digits(worst)}{unit(name)} (tolerance {allowed:g})"
             yield f"largest {name} difference{among}: {figure}"
-    yield from (_stage(name, totals) for name, totals in report.stages.items())
+    for name, totals in report.stages.items():
+        yield _stage(name, totals)
+        if totals.own_code_matched is not None:
+            yield f"your code for `{name}`: {totals.own_code_matched:,} of {totals.crops:,} match"
+        if totals.past_the_limit:
+            left_out = count(totals.past_the_limit, "detection")
+            yield f"note: the `limit` of `{name}` left {left_out} without its results"
     yield from _average_precisions(report)
     if len(report.ap_by_class) > 1:
         yield _by_class(report.ap_by_class)

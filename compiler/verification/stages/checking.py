@@ -24,7 +24,10 @@ from detc.runtime.results.detections import Detections
 
 # Below fp32: the shares of the crops that may be out of tolerance, or get another label or text.
 _MISMATCHES, _OTHER_CHOICES = 0.05, 0.1
-_SUSPECTS = "check `color`, `range` and `normalize`, the `box` or `align` of `region`, and `read`"
+_SUSPECTS = (
+    "check `color`, `range` and `normalize`, the size in `resize`, the `box` or `align` of "
+    "`region`, and `read`, such as a vector's `unit`"
+)
 
 
 class StageTally:
@@ -34,7 +37,10 @@ class StageTally:
         function = resources.reference(stage.spec)
         self._own_code = OwnCode(stage, function) if function else None
         self._failures, self._objections = Failures(), Failures()
-        self.totals, self.exhibits = StageTotals(), list[CropExhibit]()
+        self.totals, self.exhibits = (
+            StageTotals(own_code_matched=0 if function else None),
+            list[CropExhibit](),
+        )
         self._needed: Distances = {}
         self._wrong_rows = self._confirmed = self._contradicted = 0
 
@@ -44,6 +50,7 @@ class StageTally:
         frame, chosen = frame.astype(np.uint8), reference.chosen(found)
         problems, objections = list(self._misplaced(found, chosen)), []
         self._wrong_rows += len(problems)
+        self.totals.past_the_limit += int((reference.eligible(found) & ~chosen).sum())
         theirs = self._own_code.on(frame, found) if self._own_code and len(found) else {}
         if "ran" in theirs and not np.array_equal(np.array(theirs["ran"], bool), chosen):
             objections, theirs = ["your code runs on other detections"], {}
@@ -94,8 +101,9 @@ class StageTally:
     ) -> list[str]:
         """It is held to the reference, which the compiled model's precision does not touch."""
         assert self._own_code
-        given = self._own_code.row(theirs, row, expected.results)
+        given = self._own_code.row(theirs, row, expected.results, _described(found, row))
         measured: Measured = expected.measure(given, self._tolerances("fp32", found, row))
+        self.totals.own_code_matched = (self.totals.own_code_matched or 0) + (not measured.excess)
         self._confirmed += given.keys() >= set(main_fields(expected.answer))
         return [f"{what}, by your code: {_in_words(measured.excess)}"] if measured.excess else []
 

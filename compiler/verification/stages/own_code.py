@@ -1,11 +1,12 @@
 """The results that the user's own code gives for a stage."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from detc.compiler.common.words import count
 from detc.compiler.frontends.interface import StageTranslation
 from detc.compiler.frontends.shared.user_code import find_function, running_user_code
 from detc.compiler.reference import Array
@@ -16,7 +17,10 @@ from detc.runtime.model.carried import OF_A_HEAD
 from detc.runtime.pictures.loading import Pixels
 from detc.runtime.results.detections import Detections
 
-_FORM = "return a dict such as {'vector': ...}, with a row for each detection"
+_FORM = (
+    "return a dict such as {'vector': ...}, with a row for each detection. That row may be None "
+    "where the stage does not run"
+)
 _KNOWN = {
     "ran",
     "vector",
@@ -43,20 +47,25 @@ class OwnCode:
         boxes = replace(found[:], stages={}, _carried=OF_A_HEAD)
         with running_user_code(self._place, self._function, f"`{self.name}`"):
             returned = self._predict(frame.copy(), boxes)
-        if not isinstance(returned, Mapping) or not returned.keys() <= _KNOWN:
+        if not isinstance(returned, Mapping):
             raise self._place.error(f"`{self.name}` gave no dict of a stage's results", _FORM)
+        if unknown := sorted(map(str, returned.keys() - _KNOWN)):
+            hint = f"a stage's results are among {', '.join(sorted(_KNOWN))}"
+            raise self._place.error(f"`{self.name}` gave the unknown key `{unknown[0]}`", hint)
         given = {name: rows for name, rows in returned.items() if rows is not None}
         for name, rows in given.items():
-            if not hasattr(rows, "__len__") or len(rows) != len(found):
-                raise self._place.error(
-                    f"`{self.name}` gave no {len(found)} rows of `{name}`", _FORM
-                )
+            if (length := len(rows) if isinstance(rows, Sized) else 0) != len(found):
+                wrong = f"{count(length, 'row')} of `{name}` for {count(len(found), 'detection')}"
+                raise self._place.error(f"`{self.name}` gave {wrong}", _FORM)
         return given
 
-    def row(self, given: Mapping[str, Any], row: int, like: Results) -> Results:
-        """`like` has the results that the stage gives."""
+    def row(self, given: Mapping[str, Any], row: int, like: Results, what: str) -> Results:
+        """`like` has the results that the stage gives, and `what` describes the detection."""
         results: dict[str, Array] = {}
         for name, rows in given.items():
+            if rows[row] is None:
+                message = f"`{self.name}` gave None for {what}, on which the stage runs"
+                raise self._place.error(message, "does `region` lack an `only` or a `threshold`?")
             if name == "names":
                 results.setdefault("labels", _places([rows[row]], self._about.class_names)[0])
             elif name == "text":
@@ -77,7 +86,7 @@ class OwnCode:
             return array if has_no_third else array.reshape(shape)
         except (TypeError, ValueError):
             hint = f"each detection has {list(shape)} numbers"
-            raise self._place.error(f"`{self.name}` gave other `{name}`", hint) from None
+            raise self._place.error(f"`{self.name}` gave `{name}` in another shape", hint) from None
 
 
 def _symbols(text: str, alphabet: tuple[str, ...]) -> list[str]:

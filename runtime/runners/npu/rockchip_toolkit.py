@@ -22,6 +22,8 @@ _VARIABLE = "DETC_RKNN_PYTHON"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # A row of the table that it prints: a number, an op, a type, a processor, and last a name.
 _LAYER = re.compile(r"^D RKNN: \[\S+\] \d+ +(\w+) +([A-Z]+\d*) +(NPU|CPU|GPU) .* (\S+) *$", re.M)
+# It builds such a layer all the same, and its simulator even computes it rightly.
+_UNSUPPORTED = re.compile(r"^E RKNN: \[\S+\] (.*only support.*)", re.M)
 _NO_CAUSE = re.compile("Traceback|rknn-toolkit2 version")
 _PORTS = ("InputOperator", "OutputOperator")
 
@@ -50,6 +52,8 @@ class Toolkit:
             raise DetcError(f"cannot start {self._python}: {first_line(error)}") from None
         weakref.finalize(self, _stop, self._process, self._log)
         self.built: bytes = self._ask((network, chip))
+        if unsupported := _UNSUPPORTED.search(self._said()):
+            raise EngineError(f"rknn refused a layer: {unsupported[1]}")
         self.layers = [Layer(*row) for row in _LAYER.findall(self._said()) if row[0] not in _PORTS]
         _require_all_on_the_npu(self.layers)
         _require_8_bits_kept(self.layers, parse_onnx(network, "the network").graph)

@@ -15,6 +15,9 @@ from typing import IO, Any
 
 import numpy as np
 
+# Without this fusion, attention still runs on the NPU, as two products and a softmax.
+_CRASHES_ON_YOLO11 = "fuse_exmatmul_add_mul_exsoftmax13_exmatmul_to_sdpa"
+
 
 def packed(arrays: list[Any]) -> bytes:
     np.savez(file := io.BytesIO(), *arrays)
@@ -33,7 +36,7 @@ def send(pipe: IO[bytes], message: object) -> None:
 def built(network: bytes, chip: str) -> Any:
     toolkit = importlib.import_module("rknn.api").RKNN(verbose=True)  # for its table of layers
     Path("network.onnx").write_bytes(network)
-    toolkit.config(target_platform=chip)
+    toolkit.config(target_platform=chip, disable_rules=[_CRASHES_ON_YOLO11])
     # Without a quantisation of its own, it keeps to the file's Q/DQ pairs.
     if toolkit.load_onnx("network.onnx") or toolkit.build(do_quantization=False):
         sys.exit(1)

@@ -178,7 +178,7 @@ def test_a_stage_has_its_own_keys_and_its_faults_show_in_the_detector(editor, pa
     path.with_name("osnet_x0_25_msmt17.onnx").touch()
     stage.write_text(text := shipped("osnet").read_text().replace("limit(16)", ""))
     (found,) = editor.write(path, f'{SSD}postprocess {{ each(reid = "sta‸ge.det") }}')
-    assert "a stage must say this" in found.message
+    assert "a stage needs a `limit`" in found.message
     assert editor.definition().uri == stage.as_uri()
     editor.write(stage, text.replace("box(snap = round)", "box(snap = ‸"))
     assert editor.complete() == ["none", "round", "down"]

@@ -102,6 +102,15 @@ def test_a_built_folder_runs_and_verifies_on_the_simulator(target):
 
 
 @pytest.mark.slow
+@pytest.mark.wide
+@targets
+def test_a_batch_of_a_network_that_takes_one_picture(target):
+    write_small(*simulated(target), pictures=4)
+    said = detc("compile", "m.det", "--set", "input.batch=2", "--verify", "--simulate").out
+    assert "faithful" in said
+
+
+@pytest.mark.slow
 def test_the_emulator_prints_nothing_into_json_and_gives_no_times():
     write_small(*simulated("qnn"))
     detc("compile", "m.det")

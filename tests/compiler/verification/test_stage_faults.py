@@ -9,6 +9,7 @@ from detc.compiler.lowering import lower, reading, stage_reading, stages
 from detc.compiler.ops import crops, regions
 from detc.compiler.program import described
 from detc.compiler.reference.stages import readings
+from detc.runtime import DetcError
 from support.stages import BLANK, PICTURES, stage, with_stages
 
 pytestmark = pytest.mark.slow
@@ -147,6 +148,26 @@ def test_only_your_code_for_all_of_it_confirms_a_stage(order, more, status, is_c
     report = with_stages(here, FAST, a=text).verify(PICTURES[:1])
     assert report.to_dict()["checks"]["stages"] == status
     assert ("stage `a`" not in report.decision.unconfirmed) == is_confirmed
+    own_code = "your code for `a`: 4 of 4 match" in str(report)
+    assert own_code == (status == "passed")
+    assert "the `limit` of `a` left 3 detections without its results" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("returned", "words"),
+    [
+        ("{'embedding': []}", "gave the unknown key `embedding`"),
+        ("{'vector': [[1]]}", "gave 1 row of `vector` for 7 detections"),
+        ("{'vector': [None] * 7}", r"gave None for `cat` at \[10.3, 8.6"),
+        ("{'vector': [[1]] * 7}", "gave `vector` in another shape"),
+    ],
+)
+def test_a_mistake_in_your_code_is_named(returned, words, here):
+    (here / "mine.py").write_text(f"def predict(rgb, found): return {returned}")
+    own = 'verify { reference = "mine.py:predict" }'
+    case = with_stages(here, FAST, a=stage("limit(4) box(snap = round)", "vector(flat)", more=own))
+    with pytest.raises(DetcError, match=words):
+        case.verify(PICTURES[:1])
 
 
 def test_either_of_two_tied_maxima_is_right():
