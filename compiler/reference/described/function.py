@@ -28,12 +28,12 @@ class FunctionReader:
 def model_calling(
     function: onnx.FunctionProto, called: Sequence[onnx.FunctionProto], example: Raw
 ) -> onnx.ModelProto:
-    """The call gives each default argument. The function's annotations may be for another batch."""
+    """The call gives each default argument. Its sides are free, since `init` tries many sizes."""
     call = helper.make_node(function.name, function.input, function.output, domain=function.domain)
     call.attribute.extend(function.attribute_proto)
     inputs = [
         helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(tensor.numpy().dtype), tensor.shape
+            name, helper.np_dtype_to_tensor_dtype(tensor.numpy().dtype), [None] * tensor.ndim
         )
         for name, tensor in zip(function.input, example.values(), strict=True)
     ]

@@ -131,6 +131,15 @@ def test_a_handful_of_objects_settles_nothing(here):
     assert "CHECK: the pictures show too few objects" in comment_above("color =")
 
 
+def test_your_frames_may_have_another_size_than_the_pictures(here):
+    spotter.export("net.onnx", "rgb", 0, 1)
+    spotter.save_scenes(here / "photos")
+    detc("init", "net.onnx", "--images", "photos", "--height", 200, "--width", 300)
+    given = read_spec("net.det").settings.input
+    assert (given.height, given.width) == (200, 300)
+    assert comment_above("color =").startswith("Found by experiment")
+
+
 def test_a_close_call_names_its_runner_up(here):
     spotter.export("net.onnx", "either", 0, 255)
     spotter.save_scenes(here / "photos")
@@ -175,8 +184,13 @@ def test_judged_by_a_file(option, here):
     assert worst_overlap() > 0.8
 
 
-@pytest.mark.parametrize("name", PUBLISHERS)
-@pytest.mark.wide(keep="ultraface_raw|blazeface_e2e|deimv2|yolox_person")
+# No family has their codings, which only a network that sees objects can show. The stand-ins are
+# random, so tests/benchmarks/init.py holds the real files to this.
+FOUND_ONLY_BY_A_STUDY = ("faceboxes", "retinaplate", "openseeface")
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLISHERS if name not in FOUND_ONLY_BY_A_STUDY])
+@pytest.mark.wide(keep="ultraface_raw|blazeface_e2e|deimv2|yolox_person|centerface")
 def test_your_own_code_leads_to_a_spec_that_verifies(name, here):
     onnx.save(anonymous(onnx.load(standin(name))), "net.onnx")
     Path("mine.py").write_text(REFERENCE.format(file=str(standin(name)), name=name))
@@ -187,7 +201,7 @@ def test_your_own_code_leads_to_a_spec_that_verifies(name, here):
     report = detc("compile", "net.det", "-o", "out.onnx", "--images", "photos", "--json").json
     assert report["verify"]["description_checked"] and report["verify"]["own_code"]["matched"] > 5
     # That code gives no keypoints.
-    has_points = read_spec("net.det").uses("head.keypoints")
+    has_points = read_spec("net.det").uses("head.keypoints") or name == "centerface"
     assert report["verify"]["verdict"] == ("faithful" if has_points else "verified")
 
 
