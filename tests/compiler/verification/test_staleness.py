@@ -38,7 +38,8 @@ def test_a_setting_that_the_file_lacks_is_named(setting, words):
 
 
 def test_a_setting_that_only_the_file_has_is_named():
-    report = shared("retina", "postprocess.only=[0,1,2,3,4]").verify(overrides=[])
+    case = shared("retina", "postprocess.only=[0,1,2,3,4]")
+    report = case.verify(compiled=case.path, overrides=[])
     assert report.matched == report.detections
     assert str(report).startswith("failed: the model is stale")
 

@@ -64,5 +64,6 @@ def test_the_json_keeps_the_keys_of_earlier_releases():
         "padding skipped notes reference doubts confident fitting model worst_match "
         "description_checked parts_not_checked own_code baseline ap_by_class"
     )
-    assert found.keys() == {*earlier.split(), "checks", "changes", "coco_ap", "behaviour", "stages"}
+    added = "checks changes coco_ap behaviour stages simulated"
+    assert found.keys() == {*earlier.split(), *added.split()}
     assert (found["checks"]["detections"], found["checks"]["your_code"]) == ("passed", "skipped")

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 from detc.runtime import DetcError, Detector
-from detc.runtime.runners import ort
+from detc.runtime.runners import ort, sessions
 from detc.runtime.runners.options import Options
 from support.cases import demo, shared
 
@@ -20,10 +20,12 @@ CUDA = "CUDAExecutionProvider"
 
 @pytest.fixture
 def library(monkeypatch):
+    assert shared("ssd").path  # compiling needs the real one
     library = mock.MagicMock()
     session = library.InferenceSession.return_value
     library.get_available_providers.return_value = session.get_providers.return_value = [CUDA]
-    monkeypatch.setattr(ort, "require", lambda name: library)
+    for module in (ort, sessions):
+        monkeypatch.setattr(module, "require", lambda name: library)
     return library
 
 
