@@ -57,11 +57,11 @@ def test_the_same_results_as_one_process(cluster, paths, here):
 def test_a_killed_worker_loses_nothing(cluster, paths, here):
     @dataclass(frozen=True)
     class Dying(Work):
-        def _outcome(self, path, *rest):
-            if path.name.startswith("13") and not (marker := Path(here, "killed")).exists():
+        def _outcome(self, item, *rest):
+            if item.path.name.startswith("13") and not (marker := Path(here, "killed")).exists():
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return Work._outcome(self, path, *rest)
+            return Work._outcome(self, item, *rest)
 
     session = Session(demo().stored, None, Options(threads=1))
     outcomes = list(spread(Dying(session, "letterbox"), paths, None))
@@ -95,10 +95,10 @@ def test_pages_come_back_with_their_files(cluster, here):
 def test_a_picture_that_always_kills_its_worker_is_named(cluster, paths):
     @dataclass(frozen=True)
     class Dying(Work):
-        def _outcome(self, path, *rest):
-            if path.name.startswith("03"):
+        def _outcome(self, item, *rest):
+            if item.path.name.startswith("03"):
                 os.kill(os.getpid(), signal.SIGKILL)
-            return Work._outcome(self, path, *rest)
+            return Work._outcome(self, item, *rest)
 
     outcomes = list(
         spread(
@@ -112,7 +112,7 @@ def test_a_picture_that_always_kills_its_worker_is_named(cluster, paths):
 def test_a_gpu_backend_gets_an_actor_for_each_gpu(cluster, paths, monkeypatch):
     @dataclass(frozen=True)
     class Reporting(Work):
-        def _outcome(self, path, *rest):
+        def _outcome(self, item, *rest):
             return Outcome(path, warnings=list(map(str, ray.get_gpu_ids())))
 
     monkeypatch.setattr("detc.runtime.jobs.cluster.device_of", lambda backend: "gpu")

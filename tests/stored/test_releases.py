@@ -72,9 +72,9 @@ def test_the_format_rises_with_its_fields():
     """After a change, raise `FORMAT`, add its migration, and store a model of the last release."""
     fields = (
         "format first_format spec class_names weights_sha256 versions target target_version "
-        "precision outputs input crop masks bounds input_tensors output_tensors fit threshold "
-        "first_label traits prequantised controls allows_tf32 has_keypoint_scores fits_within "
-        "rounds_to_bytes stages carried"
+        "backend chip precision outputs input crop masks bounds input_tensors output_tensors fit "
+        "threshold first_label traits prequantised controls allows_tf32 has_keypoint_scores "
+        "fits_within rounds_to_bytes stages carried parts"
     )
     of_the_input = (
         "batch channels height width any_size dtype white layout color format matrix levels"
