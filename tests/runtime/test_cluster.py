@@ -113,7 +113,7 @@ def test_a_gpu_backend_gets_an_actor_for_each_gpu(cluster, paths, monkeypatch):
     @dataclass(frozen=True)
     class Reporting(Work):
         def _outcome(self, item, *rest):
-            return Outcome(path, warnings=list(map(str, ray.get_gpu_ids())))
+            return Outcome(item.path, warnings=list(map(str, ray.get_gpu_ids())))
 
     monkeypatch.setattr("detc.runtime.jobs.cluster.device_of", lambda backend: "gpu")
     work = Reporting(Session(demo().stored, None, Options(threads=1)), "letterbox")
