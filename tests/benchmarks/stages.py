@@ -7,7 +7,6 @@ FILES holds each detector and each second network as NAME.onnx. timm's ResNet-18
 
 import sys
 import tempfile
-import time
 import warnings
 from functools import cache, partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from PIL import Image, ImageDraw, ImageFont
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from published import WIDE, frames
+from timing import interleave
 
 from detc.compiler import testing
 from detc.runtime.runners.ort import CpuRunner
@@ -140,7 +140,8 @@ def speed(product):
             return [second_networks.on_each(*host)(rgb, found) for host in hosts if len(found)]
 
         assert whole([rgb])[0].stages[names[0]].ran.sum() == count
-        ours, theirs = medians(partial(whole, [rgb]), on_the_host)
+        contenders = {"one file": partial(whole, [rgb]), "the host": on_the_host}
+        ours, theirs = interleave(contenders, rounds=7).values()
         ratios.append(f"{theirs / ours:.2f}x ({1000 * ours:.0f} ms)")
     print(f"| {detector} | {' and '.join(names)} | {' | '.join(ratios)} |")
 
@@ -155,16 +156,6 @@ def runner_for(name):
     proto.ir_version = max(proto.ir_version, 10)
     runner = CpuRunner(proto.SerializeToString())
     return lambda pixels: list(runner.run({first.name: pixels}).values())
-
-
-def medians(*calls, rounds=21):
-    seconds = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, each in zip(calls, seconds, strict=True):
-            start = time.perf_counter()
-            call()
-            each.append(time.perf_counter() - start)
-    return [np.median(each) for each in seconds]
 
 
 class Lines(torch.nn.Module):
