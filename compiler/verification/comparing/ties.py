@@ -80,7 +80,7 @@ class Replay:
         farthest = (candidates.groups.max(initial=0) + 1) * abs(candidates.rows.boxes.bounds).max(
             initial=0
         )
-        pixels = self._slack.pixels + 2 * float(np.spacing(np.float32(farthest)))
+        pixels = self._slack.pixels + 2 * _float32_step_at(farthest)
         findings, _ = self._judge(candidates, rows, replace(self._slack, pixels=pixels))
         breach = f"{self._whose} own result breaks its rules, so its code was changed"
         return replace(findings, problems=[f"{breach}: {text}" for text in findings.problems])
@@ -90,7 +90,7 @@ class Replay:
         candidates = self._trace.head.candidates(self._slack)
         group = min(label, candidates.groups.max(initial=0))
         apart = max(_CLASSES_APART, abs(candidates.rows.boxes.bounds).max(initial=0))
-        pixels = self._slack.pixels + float(np.spacing(np.float32(group * apart)))
+        pixels = self._slack.pixels + _float32_step_at(group * apart)
         return self._judge(candidates, theirs, replace(self._slack, pixels=pixels))[0]
 
     def detections(self, ours: Rows, head: Scorer) -> Findings:
@@ -167,6 +167,10 @@ class Replay:
             return f"{what} is not among {self._whose} candidates"
         off = distances(rows, candidates, {row: int(overlap.argmax())})
         return f"{what} is off by {off.box:.3g} px, and its score by {off.score:.3g}"
+
+
+def _float32_step_at(coordinate: float) -> float:
+    return float(np.spacing(np.float32(coordinate)))
 
 
 def _as_set(boxes: Array) -> set[tuple[float, ...]]:

@@ -37,10 +37,8 @@ class StageTally:
         function = resources.reference(stage.spec)
         self._own_code = OwnCode(stage, function) if function else None
         self._failures, self._objections = Failures(), Failures()
-        self.totals, self.exhibits = (
-            StageTotals(own_code_matched=0 if function else None),
-            list[CropExhibit](),
-        )
+        self.totals = StageTotals(own_code_matched=0 if function else None)
+        self.exhibits: list[CropExhibit] = []
         self._needed: Distances = {}
         self._wrong_rows = self._confirmed = self._contradicted = 0
 
